@@ -1,23 +1,56 @@
-"""What every result has."""
+"""What every result has.
 
-from abc import abstractmethod
-from typing import Any
+A result is a thin front on one ``State``. The front labels tables and checks arguments; the state
+holds the engine's records and whatever is worked out from them once. Code that draws, reports,
+compares or saves reads tables from the front's public names, and all else from ``state_of``.
+"""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from longmix.design import Design
 from longmix.likelihood.model import Model
 from longmix.tables import Summarised
 
+if TYPE_CHECKING:
+    from longmix.arrays import Array
+    from longmix.estimands.means import MarginalMeans
+    from longmix.results.means.base import Means
 
-class Result(Summarised):
+
+class State(ABC):
+    """All that a result knows. Users never see it, so its names need no underscore."""
+
+    @property
+    @abstractmethod
+    def model(self) -> Model: ...
+
+    @property
+    @abstractmethod
+    def design(self) -> Design: ...
+
+    @property
+    @abstractmethod
+    def method(self) -> str:
+        """One of "reml", "ml", "gee" and "bayes"."""
+
+    @abstractmethod
+    def means(self, means: "MarginalMeans", conf_level: float) -> "Means":
+        """These marginal means, with the result's own kind of uncertainty."""
+
+    @abstractmethod
+    def replicates(self, n: int, seed: Any) -> "Array":
+        """(n, rows) simulated responses, coded as ``Rows.y``."""
+
+
+S = TypeVar("S", bound=State)
+
+
+class Result(Summarised, Generic[S]):
     """A model fitted to data, by any method. The classes beside this one each add one job."""
 
-    @property
-    @abstractmethod
-    def _model(self) -> Model: ...
-
-    @property
-    @abstractmethod
-    def _design(self) -> Design: ...
+    def __init__(self, state: S) -> None:
+        self._state = state
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
@@ -35,3 +68,16 @@ class Result(Summarised):
     def nobs(self) -> int:
         """The number of rows used."""
         return self._design.nobs
+
+    @property
+    def _model(self) -> Model:
+        return self._state.model
+
+    @property
+    def _design(self) -> Design:
+        return self._state.design
+
+
+def state_of(result: Result[S]) -> S:
+    """The one way from a result to its state."""
+    return result._state  # noqa: SLF001

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from longmix.results.base import Result
+from longmix.results.base import Result, S
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Output(Result):
+class Output(Result[S]):
     """Plots, reports and saving."""
 
     def plot(self, kind: str | None = None, **options: Any) -> "Figure":
