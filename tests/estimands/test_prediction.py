@@ -32,7 +32,7 @@ def dense_forecast(fit, old, new):
     gain = np.linalg.solve(V[:n, :n], V[:n, n:]).T
     mean = rows.X[n:] @ estimate.beta + gain @ (rows.y[:n] - rows.X[:n] @ estimate.beta)
     left = rows.X[n:] - gain @ rows.X[:n]
-    return mean, np.diag(V[n:, n:] - gain @ V[:n, n:] + left @ fit._inference().vcov @ left.T)
+    return mean, np.diag(V[n:, n:] - gain @ V[:n, n:] + left @ fit._state.wald().vcov @ left.T)
 
 
 @pytest.mark.parametrize(

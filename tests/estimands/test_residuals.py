@@ -63,10 +63,10 @@ def test_quantile_residuals_are_normal_and_seeded():
 
 def test_overdispersion_is_found_in_epil_with_its_remedy():
     formula, epil = "y ~ lbase * trt + lage + V4 + (1 | subject)", load("epil")
-    (sentence,) = lx.fit(formula, epil, family="poisson")._checks()
+    (sentence,) = lx.fit(formula, epil, family="poisson")._state.checks
     assert sentence.startswith("Overdispersion") and "negbin" in sentence
-    assert lx.fit(formula, epil, family="negbin")._checks() == []
-    assert lx.fit("I(y > 4) ~ trt", epil, family="binomial")._checks() == []
+    assert lx.fit(formula, epil, family="negbin")._state.checks == []
+    assert lx.fit("I(y > 4) ~ trt", epil, family="binomial")._state.checks == []
 
 
 def test_the_overdispersion_test_holds_its_level_and_has_power():
@@ -74,7 +74,7 @@ def test_the_overdispersion_test_holds_its_level_and_has_power():
 
     def rejects(*shape):
         fit = lx.fit("y ~ (1 | id)", counts(rng, *shape), family="poisson", quadrature=1)
-        return fit._checks()[0].startswith("Overdispersion")
+        return fit._state.checks[0].startswith("Overdispersion")
 
     assert sum(rejects(15, 6, 1, 0.5) for _ in range(40)) <= 4
     assert not rejects(4000, 2, -1, 1.5)

@@ -185,7 +185,7 @@ def test_qic_is_the_deviance_and_twice_the_trace():
     fit = lx.gee("count ~ time + x", DATA, family="poisson", working="cs(1 | id)")
     y, mu, X = DATA["count"], fit.fitted, np.c_[np.ones(len(DATA)), DATA.time, DATA.x]
     basis = fit._model.basis
-    robust = basis @ fit._inference(vcov="cr0").vcov @ basis.T
+    robust = basis @ fit._state.wald(vcov="cr0").vcov @ basis.T
     assert fit.cic == pytest.approx(np.vdot(X.T * mu.to_numpy() @ X, robust))
     assert fit.qic == pytest.approx(2 * (xlogy(y, y / mu) - y + mu).sum() + 2 * fit.cic)
 

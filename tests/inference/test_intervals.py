@@ -12,6 +12,7 @@ from support import load
 
 import longmix as lx
 from longmix.inference.roots import Ascent
+from longmix.results.fits.state import FitState
 from longmix.simulation import draw_design, refitting
 
 SLEEP, SLOPES = load("sleepstudy"), "Reaction ~ Days + (Days | Subject)"
@@ -124,7 +125,7 @@ def test_a_profile_is_ordered_and_passes_through_the_estimate():
 def test_a_higher_maximum_is_reported_and_used():
     fit = lx.fit(SLOPES, SLEEP)
     low = lx.fit(SLOPES, SLEEP, hold={"sd(Subject)": 15})._estimate
-    stalled = lx.Fit(replace(fit._estimate, theta=low.theta, loglik=low.loglik))
+    stalled = lx.Fit(FitState(replace(fit._estimate, theta=low.theta, loglik=low.loglik)))
     with pytest.warns(lx.LongmixWarning, match="higher"):
         limits = stalled.confint(parameters="sd(Subject)")
     assert_allclose(limits, fit.confint(parameters="sd(Subject)"), rtol=1e-4)
@@ -137,7 +138,7 @@ def test_a_failed_profile_is_empty_and_warns(monkeypatch):
 
 
 def test_a_fit_that_did_not_converge_has_no_intervals():
-    stalled = lx.Fit(replace(lx.fit(SLOPES, SLEEP)._estimate, converged=False))
+    stalled = lx.Fit(FitState(replace(lx.fit(SLOPES, SLEEP)._estimate, converged=False)))
     with pytest.raises(lx.ConvergenceError, match="did not converge"):
         stalled.confint("wald")
 

@@ -14,6 +14,7 @@ from longmix.inference import sandwich
 from longmix.likelihood.fitting import likelihood_for
 from longmix.parallel import LocalChunks
 from longmix.results.fits.fit import Fit
+from longmix.results.fits.state import FitState
 
 DATA = cohort().sort_values(["site", "id"])
 
@@ -62,11 +63,11 @@ def test_a_joint_test_is_hotellings_approximation():
 
 def test_many_rows_and_little_memory_change_no_df(monkeypatch):
     data, L = cohort(units=300), np.random.default_rng(0).normal(size=(200, 3))
-    wald = lx.fit("y ~ time + x + (1 | id)", data)._inference(vcov="cr2")
+    wald = lx.fit("y ~ time + x + (1 | id)", data)._state.wald(vcov="cr2")
     few = wald.df(L[:5])
     assert_allclose(wald.df(L)[:5], few, rtol=1e-8)
     monkeypatch.setattr(sandwich, "_KEPT_FLOATS", 0)
-    assert_allclose(lx.fit("y ~ time + x + (1 | id)", data)._inference(vcov="cr2").df(L[:5]), few)
+    assert_allclose(lx.fit("y ~ time + x + (1 | id)", data)._state.wald(vcov="cr2").df(L[:5]), few)
 
 
 def test_another_familys_sandwich_allows_for_its_variance_parameters():
@@ -101,7 +102,7 @@ def test_chunks_of_rows_change_nothing(options):
     spec = Spec("y ~ arm + time" + " + (1 | id)" * (not working), family, residual=working)
     pieces = LocalChunks((DATA[DATA.site < 2], DATA[DATA.site >= 2]))
     whole, split = (
-        Fit(solve(design) if working else likelihood_for(design, quadrature=5).maximise())
+        Fit(FitState(solve(design) if working else likelihood_for(design, quadrature=5).maximise()))
         for design in (build(spec, DATA), build_chunks(spec, pieces))
     )
     methods = [(None, "cr2"), ("containment", "cr0")] + [("kenward-roger", None)] * (not options)

@@ -17,6 +17,7 @@ from matplotlib.text import Text
 import longmix as lx
 from longmix.report import page
 from longmix.report.symbols import equations
+from longmix.results.fits.state import FitState
 from longmix.results.reports.methods_text import methods
 
 SCRIPT, IMAGE = "<script>document.title='run'</script>", '"><img src=x.png> {{ 7 * 7 }}'
@@ -92,7 +93,7 @@ def test_a_first_look_without_rows_hides_a_lone_response(data, drawn, tmp_path):
 
 def test_a_failed_fit_never_passes_for_a_good_one(data, drawn, tmp_path):
     estimate = replace(lx.fit("y ~ arm", data)._estimate, converged=False)
-    lx.Fit(estimate).report(tmp_path / "fit.html", title="Results")
+    lx.Fit(FitState(estimate)).report(tmp_path / "fit.html", title="Results")
     text = read(tmp_path / "fit.html")
     assert "Do not use these numbers" in text and "should not be used" in text
     assert "arm (categorical)" in text

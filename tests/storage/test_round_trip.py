@@ -13,6 +13,7 @@ from saved_results import FAMILIES, STRUCTURES, answers, many_fits, new_rows, po
 
 import longmix as lx
 from longmix import priors
+from longmix.results.fits.state import FitState
 from longmix.storage import archive, posteriors
 
 pytestmark = pytest.mark.filterwarnings("ignore::longmix.LongmixWarning")
@@ -264,5 +265,5 @@ def test_other_origins_and_units_are_converted(tmp_path):
 
 def test_a_likelihood_that_only_the_search_could_reach_does_not_lock_the_file(reloaded):
     original = lx.fit("count ~ arm + (1 | id)", DATA, family="poisson")
-    unreachable = lx.Fit(replace(original._estimate, loglik=original.loglik + 1))
+    unreachable = lx.Fit(FitState(replace(original._estimate, loglik=original.loglik + 1)))
     assert str(reloaded(unreachable)) == str(unreachable)

@@ -9,7 +9,7 @@ from longmix.errors import ConvergenceError, IdentifiabilityError, ModelError, c
 from longmix.inference.bootstrap import check_replicates
 from longmix.inference.ratios import TESTS
 from longmix.parallel import check_jobs
-from longmix.results.base import Result
+from longmix.results.base import Result, state_of
 from longmix.results.fits.comparison import Lineup, compare_gee, ranked
 from longmix.results.fits.fit import Fit
 from longmix.results.fits.gee import GeeFit
@@ -126,7 +126,7 @@ def _labelled(models: Sequence[Any]) -> tuple[list[Any], list[str]]:
 
 def labels_of(results: Sequence[Result]) -> list[str]:
     """Each formula, with the options in which the models differ."""
-    specs = [result._model.coding.spec for result in results]
+    specs = [state_of(result).model.coding.spec for result in results]
     differing = [name for name in _OPTIONS if len({getattr(spec, name) for spec in specs}) > 1]
     labels = []
     for spec in specs:

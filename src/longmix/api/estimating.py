@@ -7,6 +7,7 @@ from longmix.design import Spec, build
 from longmix.errors import ConvergenceError, ModelError
 from longmix.gees.fitting import solve
 from longmix.results.fits.gee import GeeFit
+from longmix.results.fits.gee_state import GeeState
 
 
 def gee(
@@ -62,8 +63,9 @@ def gee(
         formula, family, link, working, dispersion, None, weights, event, probability_weights
     )
     estimate = solve(build(spec, data))
+    result = GeeFit(GeeState(estimate))
     if not estimate.converged:
         message = " ".join(["The estimating equations were not solved.", *estimate.notes])
-        raise ConvergenceError(message, GeeFit(estimate))
+        raise ConvergenceError(message, result)
     warn_of(estimate.design)
-    return GeeFit(estimate)
+    return result

@@ -11,6 +11,7 @@ from longmix.likelihood.estimate import Constraint, Estimate
 from longmix.likelihood.fitting import checked_maximum, is_long_and_thin, likelihood_for
 from longmix.parallel import one_blas_thread
 from longmix.results.fits.fit import Fit
+from longmix.results.fits.state import FitState
 
 
 def fit(
@@ -77,12 +78,11 @@ def fit(
         estimate = first_that_fits(residual, attempt)
     else:
         estimate = attempt(residual)  # type: ignore[arg-type]
+    result = Fit(FitState(estimate))
     if not estimate.converged:
-        raise ConvergenceError(
-            " ".join(["The fit did not converge.", *estimate.notes]), Fit(estimate)
-        )
+        raise ConvergenceError(" ".join(["The fit did not converge.", *estimate.notes]), result)
     warn_of(estimate.design)
-    return Fit(estimate)
+    return result
 
 
 def warn_of(design: Design) -> None:

@@ -10,6 +10,13 @@ from longmix.likelihood.model import Model
 from longmix.tables import Section
 
 
+def model_kind(model: Model) -> str:
+    """Such as "linear mixed model"."""
+    kind = "linear" if model.residual is not None else "generalised linear"
+    kind += " mixed model" if model.terms else " model"
+    return kind if model.coding.residual is None else f"{kind} with within-unit covariance"
+
+
 def model_facts(model: Model) -> list[tuple[str, str]]:
     """The model as it was stated."""
     spec, family = model.coding.spec, model.family

@@ -13,10 +13,10 @@ from longmix.errors import LongmixWarning, ModelError
 from longmix.inference.comparable import aligned, row_order
 from longmix.inference.embedding import nesting
 from longmix.inference.ratios import TESTS, Pair, default_test
-from longmix.likelihood.estimate import Estimate
-from longmix.results.base import Result
+from longmix.results.base import Result, state_of
 from longmix.results.fits.fit import Fit
 from longmix.results.fits.gee import GeeFit
+from longmix.results.fits.state import FitState
 from longmix.tables import Table, noted
 
 # The larger of two nested models may fall this far short by the searches' own error.
@@ -25,7 +25,7 @@ _SHORTFALL = 1e-3
 
 def row_orders(results: Sequence[Result]) -> list[Any]:
     """Where the first model's rows lie among each one's. Other rows or responses are refused."""
-    fitted = [(result._model, result._design) for result in results]
+    fitted = [(state.model, state.design) for state in map(state_of, results)]
     return [row_order(fitted[0], one, place) for place, one in enumerate(fitted, 1)]
 
 
@@ -33,7 +33,7 @@ class Lineup:
     """Fits of the same responses, by one method and with their rows in one order."""
 
     def __init__(self, fits: Sequence[Fit], labels: Sequence[str]) -> None:
-        self.given, self.labels = [fit._estimate for fit in fits], list(labels)
+        self.given, self.labels = [state_of(fit).estimate for fit in fits], list(labels)
         self.orders = [np.arange(fits[0].nobs)[order] for order in row_orders(fits)]
         pairs = zip(self.given, self.orders, strict=True)
         self.rows = [one.design.rows.take(order) for one, order in pairs]
@@ -41,7 +41,7 @@ class Lineup:
 
     def criteria(self) -> Table:
         names = ("n_parameters", "loglik", "aic", "bic")
-        fits = [Fit(estimate) for estimate in self.estimates]
+        fits = [Fit(FitState(estimate)) for estimate in self.estimates]
         columns = {name: [getattr(fit, name) for fit in fits] for name in names}
         return noted(columns, *self.notes, index=self.labels)
 
@@ -66,8 +66,9 @@ class Lineup:
         tests = pd.DataFrame(rows, self.labels, ["statistic", "df", "den_df", "p"], dtype=float)
         tests["test"] = [row.get("test", "") for row in rows]
         table = self.criteria().assign(**{name: tests[name].to_numpy() for name in tests})
-        unused = ["den_df"] * bool(tests["den_df"].isna().all())
-        return noted(table.drop(columns=unused), *dict.fromkeys(notes))
+        if tests["den_df"].isna().all():
+            del table["den_df"]
+        return noted(table, *dict.fromkeys(notes))
 
     def _untested(self, i: int, j: int, df: int | None) -> str:
         lead = f"Model {j + 1} is not tested against model {i + 1}"
@@ -83,21 +84,13 @@ class Lineup:
 def compare_gee(fits: Sequence[GeeFit], labels: Sequence[str]) -> Table:
     """QIC and CIC, which need the same quasi-likelihood as well as the same responses."""
     row_orders(fits)
-    estimates: list[Estimate] = [fit._estimate for fit in fits]
-    if (
-        len(
-            {
-                (one.model.family.name, one.model.coding.spec.probability_weights)
-                for one in estimates
-            }
-        )
-        > 1
-    ):
+    models = [state_of(fit).model for fit in fits]
+    if len({(x.family.name, x.coding.spec.probability_weights) for x in models}) > 1:
         raise ModelError(
             "QIC compares GEE fits of one family, with the same probability_weights=. Fit them so."
         )
     columns = {
-        "n_parameters": [len(one.beta) for one in estimates],
+        "n_parameters": [len(fit.coef) for fit in fits],
         "qic": [fit.qic for fit in fits],
         "cic": [fit.cic for fit in fits],
     }

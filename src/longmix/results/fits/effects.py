@@ -14,6 +14,7 @@ from longmix.errors import ModelError
 from longmix.inference.tails import check_conf_level
 from longmix.likelihood.by_factor import FactorEffects, by_factor, matching_coefficients
 from longmix.results.fits.estimated import Estimated
+from longmix.results.fits.state import FitState
 from longmix.results.labels import effect_index, occasion_labels
 from longmix.tables import Table, noted
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from longmix.likelihood.conditional import ConditionalEffects, LevelEffects
 
 
-class Effects(Estimated):
+class Effects(Estimated[FitState]):
     """Conditional modes of the random effects, at the estimated variances."""
 
     @cached_property

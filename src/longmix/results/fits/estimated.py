@@ -1,35 +1,20 @@
 """What results with a point estimate have: likelihood fits and GEE."""
 
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from longmix.arrays import Array
-from longmix.design import Design
 from longmix.likelihood.estimate import Estimate
-from longmix.likelihood.model import Model
 from longmix.results.base import Result
+from longmix.results.fits.state import FitState
+
+F = TypeVar("F", bound=FitState)
 
 
-class Estimated(Result):
+class Estimated(Result[F]):
     """Fixed effects and their covariance."""
-
-    def __init__(self, estimate: Estimate) -> None:
-        self._estimate = estimate
-
-    @property
-    def _model(self) -> Model:
-        return self._estimate.model
-
-    @property
-    def _design(self) -> Design:
-        return self._estimate.design
-
-    @property
-    def _working_vcov(self) -> Array:
-        """The covariance of the working coefficients behind ``vcov`` and ``se``."""
-        return self._estimate.vcov
 
     @property
     def converged(self) -> bool:
@@ -44,16 +29,25 @@ class Estimated(Result):
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of ``coef``."""
         basis = self._model.basis
-        return pd.DataFrame(basis @ self._working_vcov @ basis.T, self._names, self._names)
+        return pd.DataFrame(basis @ self._state.vcov @ basis.T, self._names, self._names)
 
     @property
     def se(self) -> pd.Series:
         """The standard errors of ``coef``."""
         basis = self._model.basis
-        variances = (basis @ self._working_vcov * basis).sum(1)
-        return pd.Series(
-            np.sqrt(np.where(variances < 0, np.nan, variances)), self._names, name="se"
-        )
+        variances = (basis @ self._state.vcov * basis).sum(1)
+        se = np.sqrt(np.where(variances < 0, np.nan, variances))
+        return pd.Series(se, self._names, name="se")
+
+    @property
+    def thresholds(self) -> pd.Series:
+        """An ordinal model's cut points, with link(P(Y <= k)) = threshold_k - eta."""
+        labels, values, _ = self._state.cut_points
+        return pd.Series(values, labels, name="estimate")
+
+    @property
+    def _estimate(self) -> Estimate:
+        return self._state.estimate
 
     @cached_property
     def _names(self) -> pd.Index:

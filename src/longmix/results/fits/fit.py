@@ -1,26 +1,24 @@
 """The result of ``lx.fit``."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from longmix.errors import ModelError, check_choice
-from longmix.inference.explained import Shares, variance_shares
-from longmix.likelihood.marginal.thresholds import written_thresholds
 from longmix.likelihood.uncertainty import natural_information, natural_parameters
 from longmix.results.fits import units
 from longmix.results.fits.effects import Effects
 from longmix.results.fits.predicting import Predicting
 from longmix.results.fits.profiling import Profiling
-from longmix.results.fits.summary import summarise
+from longmix.results.fits.state import FitState
+from longmix.results.fits.summary import summarise_fit
 from longmix.results.fits.testing import Testing
 from longmix.results.output import Output
 from longmix.tables import Summary, Table, noted, plain
 
 
-class Fit(Profiling, Predicting, Testing, Effects, Output):
+class Fit(Profiling, Predicting[FitState], Testing[FitState], Effects, Output[FitState]):
     """A model fitted by maximum likelihood or REML."""
 
     @property
@@ -75,14 +73,9 @@ class Fit(Profiling, Predicting, Testing, Effects, Output):
         values, se = natural_parameters(self._estimate)
         parameters = self._model.parameters
         variance = np.where([parameter.kind == "sd" for parameter in parameters], values**2, np.nan)
-        columns = {"estimate": values, "se": se, "variance": variance}
-        table = noted(columns, index=[parameter.name for parameter in parameters])
-        return table.loc[[parameter.role != "threshold" for parameter in parameters]]
-
-    @property
-    def thresholds(self) -> pd.Series:
-        """An ordinal model's cut points, with link(P(Y <= k)) = threshold_k - eta."""
-        return self._threshold_table()["estimate"]
+        shown = [j for j, parameter in enumerate(parameters) if parameter.role != "threshold"]
+        columns = {"estimate": values[shown], "se": se[shown], "variance": variance[shown]}
+        return noted(columns, index=[parameters[j].name for j in shown])
 
     @property
     def icc(self) -> pd.Series:
@@ -90,12 +83,12 @@ class Fit(Profiling, Predicting, Testing, Effects, Output):
 
         It is on the scale of the link, and averages over the rows where variances differ.
         """
-        return pd.Series(self._shares.icc, name="icc", dtype=float)
+        return pd.Series(self._state.shares.icc, name="icc", dtype=float)
 
     @property
     def r_squared(self) -> pd.Series:
         """Marginal (fixed effects) and conditional (fixed and random) R², on the link scale."""
-        return pd.Series(self._shares.r_squared, name="r_squared")
+        return pd.Series(self._state.shares.r_squared, name="r_squared")
 
     def information(self, kind: str = "observed") -> pd.DataFrame:
         """The information matrix over ``coef``, ``parameters`` and any ``thresholds``.
@@ -138,7 +131,7 @@ class Fit(Profiling, Predicting, Testing, Effects, Output):
         self, df: str | None = None, vcov: str | None = None, conf_level: float = 0.95
     ) -> Summary:
         """The model, its data, estimates and cautions. The arguments are ``coef_table``'s."""
-        return summarise(self, self.coef_table(df=df, vcov=vcov, conf_level=conf_level))
+        return summarise_fit(self, self.coef_table(df=df, vcov=vcov, conf_level=conf_level))
 
     def to_dict(self) -> dict[str, Any]:
         scalars = ("formula", "family", "method", "quadrature", "nobs", "loglik", "aic", "bic")
@@ -147,16 +140,6 @@ class Fit(Profiling, Predicting, Testing, Effects, Output):
         if self._model.family.support == "ordinal":
             values["thresholds"] = self.thresholds
         return plain(values)
-
-    @cached_property
-    def _shares(self) -> Shares:
-        return variance_shares(self._estimate)
-
-    def _threshold_table(self) -> Table:
-        estimate = self._estimate
-        labels, values, J = written_thresholds(estimate)
-        se = np.sqrt((J @ estimate.covariance * J).sum(1))
-        return noted({"estimate": values, "se": se}, index=labels)
 
     def _check_gaussian(self, name: str) -> None:
         if self._model.residual is None:

@@ -1,6 +1,6 @@
 """Predictions, marginal moments, residuals and simulated responses."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,18 +12,15 @@ from longmix.estimands import residuals
 from longmix.estimands.means import MarginalMeans
 from longmix.estimands.moments import marginal_moments
 from longmix.estimands.new_rows import new_rows
-from longmix.estimands.overdispersion import overdispersion
 from longmix.estimands.prediction import Prediction
 from longmix.estimands.response import LEVELS, is_linear
 from longmix.inference.tails import check_conf_level
-from longmix.inference.wald import Wald
 from longmix.likelihood.gaussian.patterns import LARGEST_BLOCK
 from longmix.results import prediction_tables as tables
-from longmix.results.fits.estimated import Estimated
+from longmix.results.fits.estimated import Estimated, F
 from longmix.results.fits.units import unit_rows
 from longmix.results.means.base import Means
-from longmix.results.means.estimated import EstimatedMeans
-from longmix.simulation import draw_design, generator
+from longmix.simulation import generator
 
 MOST_SIMULATED = 500_000_000
 """Rows times draws, which then take 4 GB."""
@@ -35,7 +32,6 @@ _RESIDUALS = {
     "normalised": residuals.normalised,
     "normalized": residuals.normalised,
 }
-_ROW_EFFECT = "a random intercept for each row, (1 | row), where the column row numbers them"
 LEVEL_WORDS = {
     "unit": "with each known unit's effects, and averaged over those of unseen units",
     "typical": "with random effects at zero",
@@ -50,10 +46,8 @@ class Moments(NamedTuple):
     cov: pd.DataFrame
 
 
-class Predicting(Estimated):
+class Predicting(Estimated[F]):
     """Predictions, marginal means and residuals."""
-
-    _inference: Callable[..., Wald]
 
     @property
     def fitted(self) -> pd.Series | pd.DataFrame:
@@ -87,8 +81,8 @@ class Predicting(Estimated):
         check_conf_level(conf_level)
         model, noise = self._model, interval == "prediction"
         if noise:
-            self._check_distribution("A prediction interval")
-        units = level == "unit" and self._has_likelihood
+            self._state.check_distribution("A prediction interval")
+        units = level == "unit" and self._state.method != "gee"
         effects = units or (level == "population" and not is_linear(model))
         coded = new_rows(self._design, new, units=units, effects=effects, noise=noise)
         prediction = Prediction(self._estimate, coded, level)
@@ -96,7 +90,7 @@ class Predicting(Estimated):
             return tables.by_row(model, coded.aligned(prediction.mean()), coded.index, "estimate")
         of = "a new response" if noise else "the mean"
         words = f", {LEVEL_WORDS[level]}" * bool(model.terms)
-        note, wald = f"{100 * conf_level:g}% intervals for {of}{words}.", self._inference()
+        note, wald = f"{100 * conf_level:g}% intervals for {of}{words}.", self._state.wald()
         if noise:
             return tables.prediction_table(prediction, coded, wald, conf_level, note)
         columns = tables.confidence_columns(prediction, wald, conf_level)
@@ -136,7 +130,7 @@ class Predicting(Estimated):
             A numeric variable, for the slope of the mean in it.
         """
         means = MarginalMeans(self._model, self._design, specification, at, average, level, trend)
-        return EstimatedMeans(means, self._inference(df, vcov), conf_level)
+        return self._state.means(means, conf_level, df, vcov)
 
     def marginal_moments(
         self, unit: Any = None, *, new: Any = None, factor: str | None = None
@@ -173,7 +167,7 @@ class Predicting(Estimated):
         check_choice("kind", kind, [*_RESIDUALS, "quantile"])
         index = self._design.rows.index
         if kind == "quantile":
-            self._check_distribution("A quantile residual")
+            self._state.check_distribution("A quantile residual")
             draws = None if draws is None else check_count("draws", draws)
             values = residuals.quantile(self._estimate, generator(seed), draws)
         else:
@@ -186,16 +180,14 @@ class Predicting(Estimated):
         They are on the scale of the response as written: successes for ``cbind()``, proportions
         where ``weights=`` gives trials, 0 or 1 for a binary response, and labels for categories.
         """
-        self._check_distribution("Simulation")
-        estimate, rows = self._estimate, self._design.rows
+        self._state.check_distribution("Simulation")
+        rows = self._design.rows
         if check_count("n", n) * rows.n > MOST_SIMULATED:
             raise ModelError(
                 f"{n:,} sets of {rows.n:,} rows are past the limit of {MOST_SIMULATED:,} values. "
                 "Simulate fewer at a time, passing one NumPy Generator as the seed."
             )
-        y = draw_design(
-            self._model, self._design, estimate.beta, estimate.theta, generator(seed), n
-        )
+        y = self._state.replicates(n, seed)
         if rows.trials is not None and self._model.coding.spec.weights:
             y /= rows.trials
         names = [f"sim_{number + 1}" for number in range(n)]
@@ -204,31 +196,6 @@ class Predicting(Estimated):
         kind = pd.CategoricalDtype(list(categories), self._model.family.support == "ordinal")
         columns = (pd.Categorical.from_codes(codes, dtype=kind) for codes in y.astype(np.int8))
         return pd.DataFrame(dict(zip(names, columns, strict=True)), rows.index)
-
-    def _checks(self) -> list[str]:
-        """Sentences for the summary on how well the family suits the data."""
-        testable = self._has_likelihood and self._design.source is not None
-        found = overdispersion(self._estimate) if testable else None
-        if found is None:
-            return []
-        p = "p < 0.0001" if found.p < 1e-4 else f"p = {found.p:.4f}"
-        size = f"the residual variance is {found.ratio:.2f} times the {self.family} family's ({p})"
-        if found.p >= 0.05:
-            return [f"No overdispersion was found: {size}."]
-        remedy = 'family="negbin"' if self._model.family.support == "count" else _ROW_EFFECT
-        return [f"Overdispersion: {size}, so standard errors may be too small. Use {remedy}."]
-
-    @property
-    def _has_likelihood(self) -> bool:
-        """Whether the model states the whole distribution, and not only the mean as GEE does."""
-        return self._estimate.method != "gee"
-
-    def _check_distribution(self, what: str) -> None:
-        if not self._has_likelihood:
-            raise ModelError(
-                f"{what} needs the distribution of the responses, and GEE models only their mean. "
-                "Fit a mixed model with lx.fit."
-            )
 
     def _check_whole(self, usable: int, given: int, located: bool) -> None:
         """Refuse new rows whose covariance matrix cannot be formed."""

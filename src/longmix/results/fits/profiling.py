@@ -1,7 +1,6 @@
 """Intervals from the likelihood, and the influence of units."""
 
 import warnings
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +10,10 @@ from longmix.design import Factor
 from longmix.errors import ConvergenceError, LongmixWarning, ModelError, check_choice, suggestion
 from longmix.inference.nesting import factors
 from longmix.inference.tails import check_conf_level, t_quantile
-from longmix.inference.wald import Wald
 from longmix.likelihood.estimate import Estimate
 from longmix.parallel import check_jobs
 from longmix.results.fits.estimated import Estimated
+from longmix.results.fits.state import FitState
 from longmix.tables import Table, noted
 
 if TYPE_CHECKING:
@@ -23,10 +22,8 @@ if TYPE_CHECKING:
 _POINTS_A_SIDE = 6
 
 
-class Profiling(Estimated):
+class Profiling(Estimated[FitState]):
     """Intervals from the likelihood, and the influence of units."""
-
-    _inference: Callable[..., Wald]
 
     def confint(
         self,
@@ -67,7 +64,7 @@ class Profiling(Estimated):
         if method == "profile":
             limits = intervals.profile_curves(estimate, chosen, [_z(conf_level)], n_jobs)[1]
         elif method == "wald":
-            limits = intervals.wald_limits(self._inference(), chosen, conf_level)
+            limits = intervals.wald_limits(self._state.wald(), chosen, conf_level)
         else:
             limits = intervals.bootstrap_limits(estimate, chosen, conf_level, n, rng, n_jobs)
         columns = {"lower": limits.ends[:, 0], "upper": limits.ends[:, 1]}

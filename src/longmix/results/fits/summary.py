@@ -1,77 +1,82 @@
-"""The summary of a likelihood fit. It only arranges what the fit has computed."""
+"""The summaries of a likelihood fit and of GEE. They only arrange what has been computed."""
 
 from typing import TYPE_CHECKING
 
 from longmix.errors import listing
-from longmix.results.describing import data_facts, model_facts, ratio_sections
+from longmix.results.base import state_of
+from longmix.results.describing import data_facts, model_facts, model_kind, ratio_sections
+from longmix.results.fits.state import FitState
 from longmix.tables import Section, Summary, Table, number
 
 if TYPE_CHECKING:
     from longmix.results.fits.fit import Fit
+    from longmix.results.fits.gee import GeeFit
 
 
-def summarise(fit: "Fit", coefficients: Table) -> Summary:
-    sections = [
-        Section(facts=[*model_facts(fit._model), *data_facts(fit._design), *_fit_facts(fit)]),
-    ]
+def summarise_fit(fit: "Fit", coefficients: Table) -> Summary:
+    state = state_of(fit)
+    facts = [*model_facts(state.model), *data_facts(state.design), *_fit_facts(fit, state)]
+    table = fit.parameters.dropna(axis=1, how="all")
+    parameters = Section("Variance parameters", table=table, notes=_shares(state))
+    method = "REML" if fit.method == "reml" else "maximum likelihood"
+    title = f"{model_kind(state.model).capitalize()}, fitted by {method}"
+    return _summary(state, title, facts, coefficients, parameters)
+
+
+def summarise_gee(fit: "GeeFit", coefficients: Table, vcov: str | None) -> Summary:
+    state = state_of(fit)
+    facts = [("Working" if k == "Residual" else k, v) for k, v in model_facts(state.model)]
+    if weights := state.model.coding.spec.probability_weights:
+        facts.append(("Probability weights", weights))
+    facts += [*data_facts(state.design), ("Fit", f"QIC {fit.qic:.2f}, CIC {fit.cic:.2f}")]
+    parameters = Section("Working covariance", table=fit.parameters)
+    title = "Population-averaged model, fitted by generalised estimating equations"
+    return _summary(state, title, facts, coefficients, parameters, vcov)
+
+
+def _summary(
+    state: FitState,
+    title: str,
+    facts: list[tuple[str, str]],
+    coefficients: Table,
+    parameters: Section,
+    vcov: str | None = None,
+) -> Summary:
+    sections = [Section(facts=[*facts, ("Status", _status(state))])]
     if len(coefficients):
         sections.append(Section("Fixed effects", table=coefficients, notes=coefficients.notes))
-        sections += ratio_sections(fit._model, coefficients)
-    if fit._model.family.support == "ordinal":
-        sections.append(Section("Thresholds", table=fit._threshold_table()))
-    if len(parameters := fit.parameters):
-        table = parameters.dropna(axis=1, how="all")
-        sections.append(Section("Variance parameters", table=table, notes=_shares(fit)))
-    if notes := _notes(fit):
+        sections += ratio_sections(state.model, coefficients)
+    if state.model.family.support == "ordinal":
+        sections.append(Section("Thresholds", table=state.thresholds(vcov)))
+    if parameters.table is not None and len(parameters.table):
+        sections.append(parameters)
+    if notes := state.notes:
         sections.append(Section("Notes", notes=notes))
-    return Summary(_title(fit), sections)
+    return Summary(title if state.estimate.converged else f"NOT CONVERGED: {title}", sections)
 
 
-def _shares(fit: "Fit") -> list[str]:
-    if not fit._model.terms or fit._model.means:
+def _status(state: FitState) -> str:
+    if not state.estimate.converged:
+        return "did not converge: do not use these numbers"
+    singular = state.method != "gee" and state.estimate.boundary
+    return "converged on a boundary (singular)" if singular else "converged"
+
+
+def _shares(state: FitState) -> list[str]:
+    if not state.model.terms or state.model.means:
         return []
-    icc = listing(f"{share:.3f} ({name})" for name, share in fit.icc.items())
-    marginal, conditional = fit.r_squared
-    scale = "" if fit._model.residual is not None else ", on the link scale"
+    icc = listing(f"{share:.3f} ({name})" for name, share in state.shares.icc.items())
+    marginal, conditional = state.shares.r_squared.values()
+    scale = "" if state.model.residual is not None else ", on the link scale"
     return [f"ICC {icc}; R² {marginal:.3f} marginal and {conditional:.3f} conditional{scale}."]
 
 
-def _title(fit: "Fit") -> str:
-    model = fit._model
-    kind = "Linear" if model.residual is not None else "Generalised linear"
-    within = " with within-unit covariance" * (model.coding.residual is not None)
-    method = "REML" if fit.method == "reml" else "maximum likelihood"
-    title = f"{kind}{' mixed' * bool(model.terms)} model{within}, fitted by {method}"
-    return title if fit.converged else f"NOT CONVERGED: {title}"
-
-
-def _fit_facts(fit: "Fit") -> list[tuple[str, str]]:
-    restricted = "restricted " * (fit.method == "reml")
-    facts = [
-        (
-            "Fit",
-            f"{restricted}log-likelihood {fit.loglik:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}",
-        )
-    ]
-    if fit.quadrature is not None and fit._model.terms:
+def _fit_facts(fit: "Fit", state: FitState) -> list[tuple[str, str]]:
+    loglik = "restricted log-likelihood" if fit.method == "reml" else "log-likelihood"
+    facts = [("Fit", f"{loglik} {fit.loglik:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}")]
+    if fit.quadrature is not None and state.model.terms:
         nodes = f"adaptive Gauss-Hermite quadrature, {fit.quadrature} nodes a dimension"
         facts.append(("Integration", "Laplace approximation" if fit.quadrature == 1 else nodes))
-    if hold := fit._estimate.constraint.hold:
+    if hold := state.estimate.constraint.hold:
         facts.append(("Held", listing(f"{name} = {number(value)}" for name, value in hold.items())))
-    status = "converged on a boundary (singular)" if fit.singular else "converged"
-    return [
-        *facts,
-        ("Status", status if fit.converged else "did not converge: do not use these numbers"),
-    ]
-
-
-def _notes(fit: "Fit") -> list[str]:
-    estimate, design = fit._estimate, fit._design
-    notes = [
-        *estimate.notes,
-        *estimate.boundary.values(),
-        *fit._checks(),
-        *design.warnings,
-        *design.notes,
-    ]
-    return list(dict.fromkeys(notes))
+    return facts

@@ -1,21 +1,19 @@
 """Coefficient tables and tests."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from longmix.errors import ModelError, listing
-from longmix.inference.methods import wald_for
+from longmix.errors import listing
 from longmix.inference.tails import check_conf_level, t_columns
 from longmix.inference.wald import FTest, Wald
-from longmix.results.fits.estimated import Estimated
+from longmix.results.fits.estimated import Estimated, F
 from longmix.tables import Table, noted
 
 
-class Testing(Estimated):
+class Testing(Estimated[F]):
     """Wald tests and intervals for the fixed effects."""
 
     def coef_table(
@@ -34,7 +32,7 @@ class Testing(Estimated):
         vcov
             ``"model"``, or a sandwich over the outermost units: ``"cr0"``, ``"cr2"``, ``"cr3"``.
         """
-        wald, L = self._inference(df, vcov), self._model.basis
+        wald, L = self._state.wald(df, vcov), self._model.basis
         columns = t_columns(L @ self._estimate.beta, wald.se(L), wald.df(L), conf_level)
         return noted(columns, wald.description, index=self._names)
 
@@ -60,7 +58,7 @@ class Testing(Estimated):
         """
         from longmix.inference.anova import term_tests
 
-        wald = self._inference(df, vcov)
+        wald = self._state.wald(df, vcov)
         tests, notes = term_tests(wald, type, at)
         return _f_table(tests, {}, wald, *notes)
 
@@ -92,7 +90,7 @@ class Testing(Estimated):
 
         check_conf_level(conf_level)
         L, values = read_contrast(self._model, contrast, null)
-        wald, estimates, more = self._inference(df, vcov), L @ self._estimate.beta, {}
+        wald, estimates, more = self._state.wald(df, vcov), L @ self._estimate.beta, {}
         found = wald.test(L, estimates - values)
         if len(L) == 1:
             columns = t_columns(estimates, wald.se(L), np.array([found.den_df]), conf_level)
@@ -100,18 +98,6 @@ class Testing(Estimated):
         texts = contrast if isinstance(contrast, list | tuple) else [contrast]
         label = ", ".join(texts) if all(isinstance(text, str) for text in texts) else "contrast"
         return _f_table({label: found}, more, wald)
-
-    def _inference(self, df: str | None = None, vcov: str | None = None) -> Wald:
-        """The covariance and df rule of one method, worked out once."""
-        if not isinstance(df, str | None) or not isinstance(vcov, str | None):
-            raise ModelError('df= and vcov= name methods, such as df="asymptotic", vcov="cr2".')
-        if (df, vcov) not in self._walds:
-            self._walds[df, vcov] = wald_for(self._estimate, df, vcov)
-        return self._walds[df, vcov]
-
-    @cached_property
-    def _walds(self) -> dict[tuple[str | None, str | None], Wald]:
-        return {}
 
 
 def _f_table(tests: dict[str, FTest], more: dict[str, Any], wald: Wald, *notes: str) -> Table:

@@ -120,7 +120,7 @@ def scheduled_residual_cov(model: Model, design: Design, theta: Array) -> pd.Dat
     if within is None or not within.index:
         if modelled:
             raise _differs("with the dispersion model")
-        rows, _ = unit_rows(design, _largest_unit(design))
+        rows, _ = unit_rows(design, largest_unit(design))
         rows = replace(rows, weights=np.ones(rows.n))
         return unit_covariance(model, rows, pd.RangeIndex(rows.n), theta, whole=False)
     if not within.structure.occasions.labels:
@@ -130,7 +130,7 @@ def scheduled_residual_cov(model: Model, design: Design, theta: Array) -> pd.Dat
     return matrix * (residual.typical_weight * t.T * t * np.ones(matrix.shape))
 
 
-def _largest_unit(design: Design) -> Any:
+def largest_unit(design: Design) -> Any:
     unit = design.coding.unit
     return None if unit is None else unit.labels[np.bincount(_groups(design, unit)).argmax()]
 

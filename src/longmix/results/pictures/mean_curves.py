@@ -83,7 +83,7 @@ def _table(course: Course, design: Design, names: list[str], at: Any, how: Avera
     means = MarginalMeans(course.model, design, names, at, how.average, how.level)
     if course.is_posterior:
         return result._drawn_means(means, how.conf_level).table
-    return EstimatedMeans(means, result._inference(how.df, how.vcov), how.conf_level).table
+    return EstimatedMeans(means, result._state.wald(how.df, how.vcov), how.conf_level).table
 
 
 def _settings(course: Course, clocks: list[str]) -> tuple[Array, list[dict[str, Any]]]:

@@ -22,7 +22,7 @@ def replicated(course: Course, *, seed: Any = 0, ax: Any = None) -> Figure:
     rows, result = course.rows, course.result
     count = int(np.clip(_VALUES // rows.n, _FEWEST, _MOST))
     if isinstance(result, Estimated):
-        result._check_distribution("A predictive check")  # type: ignore[attr-defined]
+        result._state.check_distribution("A predictive check")  # type: ignore[attr-defined]
         beta, theta = result._estimate.beta, result._estimate.theta
         y = draw_design(course.model, course.design, beta, theta, generator(seed), count)
         note = f"{count} replicates at the estimates" + ", with new random effects" * bool(

@@ -8,16 +8,18 @@ import numpy as np
 
 from longmix.errors import ModelError
 from longmix.io.whole import check_writable
+from longmix.results.base import state_of
 from longmix.results.exploration import Exploration
 from longmix.results.fits.fit import Fit
 from longmix.results.fits.gee import GeeFit
+from longmix.results.fits.gee_state import GeeState
+from longmix.results.fits.state import FitState
 from longmix.results.posteriors.posterior import Posterior
 from longmix.results.saving.exploration_without_rows import ExplorationWithoutRows
 from longmix.results.saving.fits_without_rows import (
     FitWithoutRows,
-    GeeFitWithoutRows,
+    GeeWithoutRows,
     fit_findings,
-    gee_findings,
 )
 from longmix.results.saving.posterior_without_rows import PosteriorWithoutRows, posterior_findings
 from longmix.results.saving.studies import many_record, power_record, restored_many, restored_power
@@ -42,33 +44,31 @@ def save(result: Any, path: str | PathLike[str], *, rows: bool = True) -> None:
         raise ModelError(f"rows={rows!r} must be True or False.")
     check_writable(path)
     # A result that was loaded without rows can work nothing out afresh, and keeps its record.
-    if (record := getattr(result, "_record", None)) is None:
+    if (
+        record := getattr(result, "_record", None)
+        or getattr(getattr(result, "_state", None), "record", None)
+    ) is None:
         name, kind = next(item for item in KINDS.items() if isinstance(result, item[1].type))
         with np.errstate(all="ignore"):
             record = {"kind": name} | kind.record(result, bool(rows))
     archive.write(path, record)
 
 
-def _fit_record(fit: Fit, rows: bool) -> Record:
-    if rows and fit._design.source is not None:
-        return estimate_record(fit._estimate, True)
-    return estimate_record(fit._estimate, False) | {"findings": fit_findings(fit)}
+def _fit_record(fit: Fit | GeeFit, rows: bool) -> Record:
+    state: FitState = state_of(fit)
+    if rows and state.design.source is not None:
+        return estimate_record(state.estimate, True)
+    return estimate_record(state.estimate, False) | {"findings": fit_findings(state)}
 
 
 def _fit(record: Record) -> Fit:
     estimate = restored_estimate(record)
-    return Fit(estimate) if "rows" in record else FitWithoutRows(estimate, record)
-
-
-def _gee_record(fit: GeeFit, rows: bool) -> Record:
-    if rows and fit._design.source is not None:
-        return estimate_record(fit._estimate, True)
-    return estimate_record(fit._estimate, False) | {"findings": gee_findings(fit)}
+    return Fit(FitState(estimate) if "rows" in record else FitWithoutRows(estimate, record))
 
 
 def _gee(record: Record) -> GeeFit:
     estimate = restored_estimate(record)
-    return GeeFit(estimate) if "rows" in record else GeeFitWithoutRows(estimate, record)
+    return GeeFit(GeeState(estimate) if "rows" in record else GeeWithoutRows(estimate, record))
 
 
 def _posterior_record(posterior: Posterior, rows: bool) -> Record:
@@ -94,7 +94,7 @@ def _exploration(record: Record) -> Exploration:
 
 KINDS = {
     "fit": Kind(Fit, _fit_record, _fit),
-    "gee": Kind(GeeFit, _gee_record, _gee),
+    "gee": Kind(GeeFit, _fit_record, _gee),
     "posterior": Kind(Posterior, _posterior_record, _posterior),
     "exploration": Kind(Exploration, look_record, _exploration),
     "many_fits": Kind(ManyFits, many_record, restored_many),
