@@ -10,6 +10,9 @@ Array = NDArray[np.float64]
 Codes = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
+# OpenBLAS counts a product as small up to this many multiplications.
+_SMALL_PRODUCT = 10**6
+
 
 def differences(function: Callable[[Array], Array], x: Array, step: float = 1e-5) -> Array:
     """Central differences of a batched function, in one call.
@@ -38,14 +41,17 @@ def block_diagonal(blocks: Sequence[Array]) -> Array:
 def row_products(A: Array) -> Array:
     """A A' for A of shape (..., c, n).
 
-    NumPy sends A @ A.T to BLAS's symmetric routine, which for a few long rows takes five times
-    as long as the general one. Leaving one row out makes it a general product.
+    For a few long rows, OpenBLAS's routine for small general products takes a fifth of the time
+    of its others. Leaving one row out keeps NumPy from choosing the symmetric one.
     """
-    c = A.shape[-2]
-    if not 1 < c <= 24 or A.shape[-1] < 100:
+    c, n = A.shape[-2:]
+    if not 1 < c <= 24 or n < 100:
         return A @ A.mT
-    out = np.empty((*A.shape[:-1], c))
-    out[..., :-1, :] = A[..., :-1, :] @ A.mT
+    out, most = np.empty((*A.shape[:-1], c)), _SMALL_PRODUCT // c**2
+    first, *rest = (A[..., start : start + most] for start in range(0, n, most))
+    np.matmul(first[..., :-1, :], first.mT, out=out[..., :-1, :])
+    for piece in rest:
+        out[..., :-1, :] += piece[..., :-1, :] @ piece.mT
     out[..., -1, :-1] = out[..., :-1, -1]
     # A BLAS dot product this long would wake threads that then spin.
     out[..., -1, -1] = np.einsum("...n,...n->...", A[..., -1, :], A[..., -1, :])

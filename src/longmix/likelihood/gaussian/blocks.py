@@ -8,12 +8,11 @@ import numpy as np
 
 from longmix.arrays import Array, Codes, row_products
 from longmix.likelihood.entries import Entries
+from longmix.likelihood.gaussian.factorisations import Factorisations
 from longmix.likelihood.gaussian.solver import Derivatives
 from longmix.linalg.stacks import inverse, product, transposed
 from longmix.parallel import add_up, map_threads
 
-# Factorisations are kept from ``products`` to ``derivatives`` up to this many numbers in all.
-_MOST_KEPT = 2**26
 # Blocks up to this size are multiplied entry by entry, however they are stacked.
 _SMALL = 4
 
@@ -112,94 +111,37 @@ class Stack:
         return cross(factored.U, product(self.by_unit(middle), factored.U))[0]
 
 
-class Remainder(NamedTuple):
-    """Rows known only by their cross-products, with covariance exp(2 theta[-1]) I."""
-
-    gram: Array
-    """(responses, c, c)."""
-    n: Array
-
-    def products(self, theta: Array) -> tuple[Array, Array]:
-        return 2 * self.n * theta[:, -1], np.exp(-2 * theta[:, -1, None, None]) * self.gram
-
-    def slope(self, theta: Array, omega: Array) -> Array:
-        return 2 * (self.n - (omega * self.products(theta)[1]).sum((1, 2)))
-
-    def add_to(self, total: Derivatives, theta: Array, omega: Array) -> None:
-        gram = self.products(theta)[1]
-        squares = (omega * gram).sum((1, 2))
-        total.gradient[:, -1] += 2 * (self.n - squares)
-        total.curvature[:, -1, -1] += 4 * (self.n - squares)
-        total.second[:, -1, -1] += 4 * (2 * squares - self.n)
-        total.sensitivity[:, -1] += 2 * gram
-
-
 class BlockSolver:
     """``log_weights`` is the sum of the logs of any weights that the stacks' rows have absorbed."""
 
     exact = True
 
-    def __init__(
-        self,
-        stacks: Sequence[Stack],
-        remainder: Remainder | None = None,
-        log_weights: Array | None = None,
-    ) -> None:
-        self.stacks, self.remainder = stacks, remainder
-        self.log_weights = np.zeros(1) if log_weights is None else log_weights
-        self._cells = sum(stack.F.size for stack in stacks)
-        self._kept: tuple[bytes, list[Any]] = (b"", [])
+    def __init__(self, stacks: Sequence[Stack], log_weights: Array | float = 0.0) -> None:
+        self.stacks, self.log_weights = stacks, log_weights
+        self._factorisations = Factorisations(stacks)
 
     def select(self, members: Codes) -> "BlockSolver":
         """The solver for a batch whose points belong to these of its several responses."""
-        rest = self.remainder and Remainder(*(field[members] for field in self.remainder))
-        log_weights = self.log_weights[members % len(self.log_weights)]
-        return BlockSolver([stack.select(members) for stack in self.stacks], rest, log_weights)
+        return BlockSolver([stack.select(members) for stack in self.stacks], self.log_weights)
 
     def products(self, theta: Array) -> tuple[Array, Array]:
-        keep = len(theta) * self._cells <= _MOST_KEPT
-
-        def reduce(stack: Stack) -> tuple[Factored | None, tuple[Array, Array]]:
-            factored = stack.factor(theta)
-            return factored if keep else None, (factored.logdet, factored.gram)
-
-        results = map_threads(reduce, self.stacks)
-        self._kept = (theta.tobytes(), [factored for factored, _ in results])
-        rest = [] if self.remainder is None else [self.remainder.products(theta)]
-        logdet, gram = add_up([sums for _, sums in results] + rest)
+        logdet, gram = add_up(self._factorisations.products(theta))
         return logdet - self.log_weights, gram
 
     def gradient(self, theta: Array, omega: Array) -> Array:
         """The first of ``derivatives``, at a fraction of their cost."""
-        total = add_up([0 * theta, *self._each("gradient", theta, omega)])
-        if self.remainder is not None:
-            total[:, -1] += self.remainder.slope(theta, omega)
-        return total
+        return add_up(self._each("gradient", theta, omega))
 
     def derivatives(self, theta: Array, omega: Array, m: Array) -> Derivatives:
-        (B, q), c = theta.shape, omega.shape[-1]
-        shapes = [(B, q), (B, q, q), (B, q, q), (B, q, c, c)]
-        results = self._each("derivatives", theta, omega)
-        total = Derivatives(*add_up(results or [tuple(map(np.zeros, shapes))]))
-        if self.remainder is not None:
-            self.remainder.add_to(total, theta, omega)
-        return total
+        return Derivatives(*add_up(self._each("derivatives", theta, omega)))
 
     def _each(self, method: str, theta: Array, omega: Array) -> list[Any]:
-        """A method of every stack, on the factorisations that ``products`` left, if it did."""
-        (key, kept), self._kept = self._kept, (b"", [])
-
-        def apply(i: int) -> Any:
-            stack, factored = self.stacks[i], kept[i] if key == theta.tobytes() else None
-            return getattr(stack, method)(theta, factored or stack.factor(theta), omega)
-
-        return map_threads(apply, range(len(self.stacks)))
+        return self._factorisations.use(
+            theta, lambda stack, factored: getattr(stack, method)(theta, factored, omega)
+        )
 
     def spread(self, theta: Array, W: Array) -> Array:
-        parts = map_threads(lambda stack: stack.spread(theta[None], W), self.stacks)
-        if self.remainder is not None:
-            parts.append(4 * W[-1, -1] * self.remainder.products(theta[None])[1][0])
-        return add_up(parts)
+        return add_up(map_threads(lambda stack: stack.spread(theta[None], W), self.stacks))
 
 
 def cross(A: Array, B: Array) -> Array:
@@ -210,9 +152,14 @@ def cross(A: Array, B: Array) -> Array:
 def loaded_sensitivity(ZU: Array, tangents: Array) -> Array:
     """U'Z M_j Z'U summed over units, from Z'U, (B, k, c, units), and M_j, (B, q, k, k)."""
     B, k, c, _ = ZU.shape
-    flat = ZU.reshape(B, k * c, -1)
-    moments = row_products(flat).reshape(B, k, c, k, c).swapaxes(2, 3).reshape(B, k * k, c * c)
-    return (tangents.reshape(B, -1, k * k) @ moments).reshape(B, -1, c, c)
+    return (tangents.reshape(B, -1, k * k) @ moments_by_effect(ZU)).reshape(B, -1, c, c)
+
+
+def moments_by_effect(T: Array) -> Array:
+    """T_a'T_b summed over units for each pair of T's rows, (B, k², c²), from (B, k, c, units)."""
+    B, k, c, _ = T.shape
+    moments = row_products(T.reshape(B, k * c, -1))
+    return moments.reshape(B, k, c, k, c).swapaxes(2, 3).reshape(B, k * k, c * c)
 
 
 def _times(tangents: Array, A: Array) -> Array:

@@ -12,6 +12,7 @@ from longmix.families import get_family
 from longmix.families.series import LOG_2PI
 from longmix.likelihood.estimate import Conditional, Constraint, Estimate
 from longmix.likelihood.gaussian.blocks import BlockSolver
+from longmix.likelihood.gaussian.compressed_solver import CompressedSolver
 from longmix.likelihood.gaussian.criterion import Criterion, Profile
 from longmix.likelihood.gaussian.part import Part, deviations
 from longmix.likelihood.gaussian.search import search
@@ -194,7 +195,7 @@ def _conditional(part: Part, theta: Array, beta: Array, vcov: Array) -> "Conditi
 
 def _gradient(part: Part, theta: Array, omega: Array) -> Array:
     with np.errstate(all="ignore"):
-        if isinstance(part.solver, BlockSolver):
+        if isinstance(part.solver, BlockSolver | CompressedSolver):
             return part.solver.gradient(theta, omega)
         return part.general.gradient(theta, omega)[0]
 

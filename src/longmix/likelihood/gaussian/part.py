@@ -5,15 +5,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from longmix.arrays import Array, Codes, Mask
+from longmix.arrays import Array, Codes, Mask, row_products
 from longmix.covariance import Cholesky, Kernel
 from longmix.design import Rows
-from longmix.likelihood.gaussian.blocks import BlockSolver, Remainder
+from longmix.likelihood.gaussian.blocks import BlockSolver
+from longmix.likelihood.gaussian.compressed_solver import (
+    CompressedSolver,
+    Units,
+    loading_directions,
+)
 from longmix.likelihood.gaussian.compression import Compressed, compress
 from longmix.likelihood.gaussian.exchangeable import ExchangeableStack
 from longmix.likelihood.gaussian.patterns import check_block_size, occasion_runs
 from longmix.likelihood.gaussian.solver import Derivatives, Solver
-from longmix.likelihood.gaussian.stacks import CompressedStack, PatternStack, ScheduledStack
+from longmix.likelihood.gaussian.stacks import PatternStack, ScheduledStack
 from longmix.likelihood.model import Model
 from longmix.linalg.panels import make_panels, nests_in, outermost
 from longmix.parallel import add_up, keep_freed_memory
@@ -82,21 +87,22 @@ class Part:
     @cached_property
     def solver(self) -> Solver:
         weights = self.weights
-        log_weights = (
-            None if weights is None else np.log(np.atleast_2d(weights + (weights == 0))).sum(1)
-        )
+        positive = np.ones(1) if weights is None else weights + (weights == 0)
+        log_weights = np.log(np.atleast_2d(positive)).sum(1)
         if self.compressible and not self.model.terms:
             F = np.stack(np.broadcast_arrays(*map(np.atleast_2d, self.columns)), 1)
-            gram = (F if weights is None else F * weights[..., None, :]) @ F.mT
-            return BlockSolver([], Remainder(gram, self.counts), log_weights)
+            gram = row_products(F if weights is None else F * np.sqrt(weights[..., None, :]))
+            return CompressedSolver([], gram, self.counts, log_weights)
         if ExchangeableStack.suits(self.model) and self.y.ndim == 1:
             stack = ExchangeableStack(self.residual.kernel, self.rows, self.columns, weights)
-            return BlockSolver([stack], log_weights=log_weights)
+            return BlockSolver([stack], log_weights)
         if (panels := self.compressed) is not None:
-            spare = self.counts - sum(panel.R[0, 0].size for panel in panels)
-            remainder = Remainder(add_up(panel.remainder for panel in panels), spare)
-            stacks = [CompressedStack(self.model, panel) for panel in panels]
-            return BlockSolver(stacks, remainder, log_weights)
+            directions = loading_directions(
+                [x for x in self.model.terms if isinstance(x, Cholesky)]
+            )
+            units = [Units(panel.R, panel.F, directions) for panel in panels]
+            remainder = add_up(panel.remainder for panel in panels)
+            return CompressedSolver(units, remainder, self.counts, log_weights)
         return self._whole_blocks() or self.general
 
     @cached_property
@@ -135,7 +141,7 @@ class Part:
         if self.y.ndim == 1 or members is None:
             return self.solver
         if self._selected is None or not np.array_equal(self._selected[0], members):
-            assert isinstance(self.solver, BlockSolver)
+            assert isinstance(self.solver, BlockSolver | CompressedSolver)
             self._selected = (members, self.solver.select(members))
         return self._selected[1]
 

@@ -1,15 +1,14 @@
-"""The two kinds of block: units compressed to their effects, and whole units by pattern."""
+"""Whole units as blocks, which those with one pattern of visits share."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from longmix.arrays import Array, Codes
-from longmix.covariance import Cholesky, Residual
+from longmix.arrays import Array
+from longmix.covariance import Residual
 from longmix.design import Rows
-from longmix.likelihood.entries import EffectEntries, all_entries
+from longmix.likelihood.entries import all_entries
 from longmix.likelihood.gaussian.blocks import Factored, Stack, loaded_sensitivity
-from longmix.likelihood.gaussian.compression import Compressed
 from longmix.likelihood.gaussian.patterns import Patterns
 from longmix.likelihood.gaussian.solver import Derivatives
 from longmix.likelihood.model import Model
@@ -18,56 +17,6 @@ from longmix.linalg.panels import Panel
 
 # Sums in the space of visits take the fourth power of their number.
 _MOST_VISITS = 48
-
-
-class CompressedStack(Stack):
-    """V = R D R' + σ²I, of size k."""
-
-    counts = 1.0
-
-    def __init__(self, model: Model, panel: Compressed) -> None:
-        self.model, self.panel, self.F, self.slices = model, panel, panel.F, model.slices
-        self.terms = [block for block in model.terms if isinstance(block, Cholesky)]
-        ends = np.cumsum([block.k for block in self.terms])[:-1]
-        self.loadings = np.split(np.ascontiguousarray(stacks.transposed(panel.R)), ends, 1)
-        pieces = zip(self.terms, self.loadings, strict=True)
-        effects = [EffectEntries(block, Z[:, :, :, None], Z[:, :, None]) for block, Z in pieces]
-        self.entries = [*effects, _Spherical(panel.R.shape[1])]
-
-    def select(self, members: Codes) -> Stack:
-        if len(self.panel.R) == 1:
-            return super().select(members)
-        panel = self.panel._replace(R=self.panel.R[members], F=self.F[members])
-        return CompressedStack(self.model, panel)
-
-    def sensitivity(self, theta: Array, factored: Factored, tangents: Array) -> Array:
-        parts = [
-            loaded_sensitivity(stacks.product(Z, factored.U), block.tangents(theta[:, at]))
-            for block, Z, at in zip(self.terms, self.loadings, self.slices, strict=False)
-        ]
-        effects = np.concatenate(parts, axis=1)
-        # V is quadratic in the loadings, so 2V = sum_j theta_j V_j + dV / dlog(sigma).
-        errors = 2 * factored.gram - np.einsum("bj,bjkl->bkl", theta[:, :-1], effects)
-        return np.concatenate([effects, errors[:, None]], axis=1)
-
-
-class _Spherical:
-    """The entries of exp(2 theta) I."""
-
-    def __init__(self, m: int) -> None:
-        self.identity = np.eye(m)[..., None]
-
-    def values(self, theta: Array) -> Array:
-        return np.exp(2 * theta)[..., None, None] * self.identity
-
-    def tangents(self, theta: Array) -> Array:
-        return 2 * self.values(theta)[:, None]
-
-    def pullback(self, theta: Array, G: Array) -> Array:
-        return 2 * np.exp(2 * theta) * np.einsum("biiu->b", G)[:, None]
-
-    def curvature(self, theta: Array, G: Array) -> Array:
-        return 2 * self.pullback(theta, G)[:, None]
 
 
 class PatternStack(Stack):
