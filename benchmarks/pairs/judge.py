@@ -2,12 +2,14 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 
 import longmix as lx
@@ -40,6 +42,18 @@ def _result(engine: str, model: str) -> Any:
 def judge(pair: Pair) -> Outcome:
     """The outcome, which is a fault unless it is the stated one."""
     return as_stated(pair, attempt(pair))
+
+
+def judge_all(chosen: Iterable[Pair], jobs: int = 1) -> Iterator[tuple[Pair, Outcome]]:
+    """Each pair's outcome, as they finish. A model's pairs are one job, which fits it once."""
+    models = groupby(chosen, lambda pair: (pair.engine, pair.model))
+    work = Parallel(jobs, batch_size=1, return_as="generator_unordered")
+    for outcomes in work(delayed(_judge_each)(list(own)) for _, own in models):
+        yield from outcomes
+
+
+def _judge_each(chosen: list[Pair]) -> list[tuple[Pair, Outcome]]:
+    return [(pair, judge(pair)) for pair in chosen]
 
 
 def as_stated(pair: Pair, outcome: Outcome) -> Outcome:
