@@ -6,14 +6,17 @@ from typing import Any
 
 
 def best_run(
-    run: Callable[[Any], float | None], prepare: Callable[[], Any], budget: float
+    run: Callable[[Any], float | None],
+    prepare: Callable[[], Any],
+    budget: float,
+    clock: Callable[[], float] = perf_counter,
 ) -> dict[str, float | None]:
     """Repeat `run(prepare())` until `budget` seconds have passed, timing only `run`."""
     times: list[float] = []
     end = perf_counter() + budget
     while not times or perf_counter() < end:
         data = prepare()
-        start = perf_counter()
+        start = clock()
         optimum = run(data)
-        times.append(perf_counter() - start)
+        times.append(clock() - start)
     return {"seconds": min(times), "optimum": optimum}

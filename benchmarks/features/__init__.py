@@ -1,0 +1,1 @@
+"""Time every public feature on tables of awkward shapes, at two sizes."""

@@ -1,0 +1,107 @@
+"""Time some features on one shape, given a job in JSON."""
+
+import json
+import pkgutil
+import resource
+import signal
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager, suppress
+from copy import deepcopy
+from functools import cache
+from importlib import import_module
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import longmix as lx
+from benchmarks.features.shapes import SHAPES, Shape
+from benchmarks.features.uses import FEATURES
+from benchmarks.stopwatch import best_run
+
+REFUSED, SLOW, FAILED = "refused", "slow", "failed"
+_BUDGET = 0.1
+
+Clock = Callable[[], float]
+
+
+class _OutOfTime(BaseException):
+    """Not an Exception, so that nothing in longmix can catch it."""
+
+
+def _cpu_time() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+@contextmanager
+def _within(seconds: float, clock: Clock) -> Iterator[None]:
+    end = clock() + seconds
+
+    def check(*_: object) -> None:
+        if clock() > end:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise _OutOfTime
+
+    # A timer that counted CPU time itself would coarsen the CPU clock to the kernel's ticks.
+    signal.signal(signal.SIGALRM, check)
+    signal.setitimer(signal.ITIMER_REAL, seconds, 0.1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _attempt(action: Callable[[], Any], limit: float, clock: Clock) -> Any:
+    """What `action` gives, or else text: its first word says what went wrong."""
+    try:
+        with _within(limit, clock):
+            return action()
+    except _OutOfTime:
+        return SLOW
+    except lx.LongmixError as error:
+        return f"{REFUSED} {error}"
+    except Exception as error:
+        return f"{FAILED} {type(error).__name__}: {error}"
+
+
+def measure(names: list[str], shape: Shape, limit: float, clock: Clock) -> dict[str, float | str]:
+    """Each feature's seconds, or why there are none. Files go to the working folder."""
+    made = cache(lambda make: _attempt(lambda: make(shape), 2 * limit, clock))
+
+    def seconds(name: str) -> float | str:
+        make, use = FEATURES[name]
+        if isinstance(subject := made(make), str):
+            return subject
+        # Each run has a copy, so that it finds nothing that an earlier one worked out.
+        steps = (lambda copy: use(copy, shape), lambda: deepcopy(subject))
+        return _attempt(lambda: best_run(*steps, _BUDGET, clock)["seconds"], limit, clock)
+
+    return {name: seconds(name) for name in names}
+
+
+def _import_everything() -> None:
+    """Keep the imports that longmix puts off out of the first feature's time."""
+    for module in pkgutil.walk_packages(lx.__path__, "longmix."):
+        if not module.name.endswith("__main__"):
+            with suppress(ImportError):
+                import_module(module.name)
+
+
+def main(job: dict[str, Any]) -> None:
+    warnings.simplefilter("ignore", lx.LongmixWarning)
+    _import_everything()
+    clock = _cpu_time if job["cpu"] else time.perf_counter
+    names, cells = job["features"], {name: [] for name in job["features"]}
+    with TemporaryDirectory() as folder, chdir(folder):
+        for rows in job["rows"]:
+            found = measure(names, SHAPES[job["shape"]](rows), job["limit"], clock)
+            for name, times in cells.items():
+                times.append(found.get(name, SLOW))
+            names = [name for name in names if found[name] != SLOW]
+    print(json.dumps(cells))
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))
