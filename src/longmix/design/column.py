@@ -60,6 +60,11 @@ class Column:
         return Column(self.kind, codes, self.missing, as_labels(levels))
 
     @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The least and greatest of float values, missing ones too. NaN if any is NaN."""
+        return float(self.values.min(initial=np.inf)), float(self.values.max(initial=-np.inf))
+
+    @cached_property
     def counts(self) -> Codes:
         """The number of rows at each level."""
         assert self.levels is not None
@@ -114,15 +119,19 @@ def read_column(name: str, series: pd.Series) -> Column:
     else:
         plain = {"b": np.bool_, "i": np.int64, "u": np.uint64, "f": np.float64}[dtype.kind]
         values, missing = series.to_numpy(plain, na_value=plain(0)), np.asarray(series.isna())
-    if dtype.kind == "f":
-        values = values.astype(float, copy=False)
-        missing = any_of(missing, np.isnan(values))
-    return Column(kind, values, any_of(missing))
+    if dtype.kind != "f":
+        return Column(kind, values, any_of(missing))
+    column = Column(kind, values.astype(float, copy=False), any_of(missing))
+    if np.isnan(column.bounds[0]):
+        return Column(kind, column.values, any_of(missing, np.isnan(values)))
+    return column
 
 
-def plain_numbers(values: Array) -> Column:
-    """Floats, with NaN where they are missing."""
-    return Column("number", values, any_of(np.isnan(values)))
+def plain_numbers(rows: Array) -> list[Column]:
+    """A column for each row of floats, which are NaN where they are missing."""
+    gaps = np.isnan(rows)
+    pieces = zip(rows, gaps, gaps.any(1).tolist(), strict=True)
+    return [Column("number", row, gap if has_gaps else None) for row, gap, has_gaps in pieces]
 
 
 def _from_categories(array: pd.Categorical) -> Column:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from longmix.arrays import Array, Codes
-from longmix.design.column import Kind
+from longmix.design.column import Column, Kind
 from longmix.design.table import Learnt, Table, name_of
 from longmix.errors import DataError
 from longmix.formula import Node
@@ -117,12 +117,15 @@ def _on_values(
 
 
 def extent(tables: Chunks[Table], node: Node, learnt: Learnt) -> Extent:
-    sizes, sums, lows, highs = zip(*over_values(tables, node, learnt, _extent), strict=True)
+    sizes, sums, lows, highs = zip(*tables.map(_extent, node, learnt), strict=True)
     return Extent(sum(sizes), sum(sums) / sum(sizes), min(lows), max(highs))
 
 
-def _extent(values: Array) -> tuple[int, float, float, float]:
-    return len(values), float(values.sum()), float(values.min()), float(values.max())
+def _extent(table: Table, node: Node, learnt: Learnt) -> tuple[int, float, float, float]:
+    values, column = table.numbers(node, learnt), table.column(node, learnt)
+    if values is not column.values or column.missing is not None:
+        column = Column("number", values if column.missing is None else values[~column.missing])
+    return len(column.values), float(column.values.sum()), *column.bounds
 
 
 def distinct(tables: Chunks[Table], node: Node, learnt: Learnt, most: int | None) -> Array | None:

@@ -92,13 +92,13 @@ class Table:
         """The values as floats, which are finite wherever they are not missing."""
         if node.kind == "constant":
             values = self._constant(node).numbers(node.text)
-            self._check_finite(node, values[:1], None)
+            self._check_finite(node, Column("number", values[:1]))
             return values
         if node.text not in self._numbers:
             column = self.column(node, learnt)
             values = column.numbers(node.text)
             if column.values.dtype.kind == "f":
-                self._check_finite(node, values, column.missing)
+                self._check_finite(node, column)
             self._numbers[node.text] = values
         return self._numbers[node.text]
 
@@ -112,7 +112,7 @@ class Table:
             else:
                 column = self.column(nodes[0], learnt)
                 if column.values.dtype.kind == "f":
-                    self._check_finite(nodes[0], column.values, column.missing)
+                    self._check_finite(nodes[0], column)
                 self._labels[key] = column.labelled()
         return self._labels[key]
 
@@ -150,8 +150,9 @@ class Table:
             values /= np.log(float(option(node, "base")))
         return Column("boolean" if values.dtype == bool else "number", values, missing)
 
-    def _check_finite(self, node: Node, values: Array, missing: Mask | None) -> None:
-        if values.min(initial=0) > -LARGEST and values.max(initial=0) < LARGEST:
+    def _check_finite(self, node: Node, column: Column) -> None:
+        values, missing, (low, high) = column.values, column.missing, column.bounds
+        if low > -LARGEST and high < LARGEST:
             return
         sound = np.abs(values) < LARGEST
         if missing is not None:

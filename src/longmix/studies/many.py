@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from longmix.api.fitting import warn_of
+from longmix.arrays import Array
 from longmix.design import Spec
 from longmix.design.column import plain_numbers, read_column
 from longmix.design.plan import names_in, needed
@@ -64,17 +65,7 @@ def fit_many(
         *(family, link, residual, dispersion, zero_inflation, weights, event),  # type: ignore[arg-type]
     )
     recipe, names = Recipe(spec, EACH, method, quadrature, hold, df, vcov), _names(responses)
-    frame, outcomes, unread = select(data, recipe.columns).frame(), [], []
-    for place, (name, values) in enumerate(_responses(data, names).items()):
-        try:
-            column = (
-                plain_numbers(values)
-                if isinstance(values, np.ndarray)
-                else read_column(name, values)
-            )
-            outcomes.append(Outcome(place, name, getattr(values, "array", values), column))
-        except DataError as error:
-            unread.append(Failure(place, error))
+    frame, (outcomes, unread) = select(data, recipe.columns).frame(), _outcomes(data, names)
     if not outcomes:
         raise unread[0].error
     fits, failures, template = fit_all(recipe, frame, outcomes, n_jobs, "Fitting")
@@ -98,17 +89,28 @@ def _with_each(formula: str) -> str:
     return formula
 
 
-def _responses(data: Any, names: list[str]) -> dict[str, Any]:
-    """The columns by name. pandas hands over a block of floats far sooner than one at a time."""
-    if (
-        isinstance(data, pd.DataFrame)
-        and data.columns.is_unique
-        and set(names) <= set(data.columns)
-    ):
-        block = data[names]
-        if set(block.dtypes) == {np.dtype(float)}:
-            return dict(zip(names, np.ascontiguousarray(block.to_numpy().T), strict=True))
-    return select(data, names).columns
+def _outcomes(data: Any, names: list[str]) -> tuple[list[Outcome], list[Failure]]:
+    """The columns that can be read, and the faults of the others."""
+    if (block := _floats(data, names)) is not None:
+        return list(map(Outcome, range(len(names)), names, block, plain_numbers(block))), []
+    outcomes, unread = [], []
+    for place, (name, series) in enumerate(select(data, names).columns.items()):
+        try:
+            outcomes.append(Outcome(place, name, series.array, read_column(name, series)))
+        except DataError as error:
+            unread.append(Failure(place, error))
+    return outcomes, unread
+
+
+def _floats(data: Any, names: list[str]) -> Array | None:
+    """A row a response, if all are floats: pandas gives a block far sooner than its columns."""
+    if not (isinstance(data, pd.DataFrame) and data.columns.is_unique):
+        return None
+    if not set(names) <= set(data.columns) or set((block := data[names]).dtypes) != {
+        np.dtype(float)
+    }:
+        return None
+    return np.ascontiguousarray(block.to_numpy().T)
 
 
 def _names(responses: Any) -> list[str]:

@@ -6,13 +6,13 @@ and a remainder with covariance σ²I. The remainders of all units pool into one
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from longmix.arrays import Array, Codes, row_products
 from longmix.linalg import stacks
-from longmix.linalg.panels import Runs, find_runs
+from longmix.linalg.panels import find_runs
 from longmix.parallel import map_threads
 
 # Slabs of rows, and panels of units, that stay in the processor's cache.
@@ -36,22 +36,26 @@ def compress(
     group: Codes, Z: Sequence[Array], F: Sequence[Array], weights: Array | None
 ) -> list[Compressed]:
     """Compress the columns Z and F, each (n,). The last, and the weights, may be (B, n)."""
-    runs = find_runs(group)
+    runs, k = find_runs(group), len(Z)
     units, B = len(runs.bounds) - 1, len(np.atleast_2d(F[-1]))
+    if runs.order is not None:
+        # A whole column stays in the cache while it is gathered, and a slab of all would not.
+        group, *columns = map_threads(_gathered, [group, *Z, *F], runs.order)
+        Z, F = columns[:k], columns[k:]
+        weights = None if weights is None else _gathered(weights, runs.order)
     if B > 1 and len(F) > 1 and (weights is None or weights.ndim == 1):
-        X, y = (
-            _panel(runs.bounds, runs, group, [*Z, *part], len(Z), weights)
-            for part in (F[:-1], F[-1:])
-        )
-        return [
-            _side_by_side(
-                X, y, (F[-1] if weights is None else F[-1] * weights) @ np.transpose(F[:-1])
-            )
-        ]
-    count = -(-units * len(Z) * max(len(F), len(Z) ** 2) // _PANEL_CELLS) if B == 1 else 1
+        X, y = (_panel(runs.bounds, group, [*Z, *part], k, weights) for part in (F[:-1], F[-1:]))
+        weighted = F[-1] if weights is None else F[-1] * weights
+        return [_side_by_side(X, y, weighted @ np.transpose(F[:-1]))]
+    # A panel's sums of products take k⁴ numbers, so it should hold no fewer.
+    count = -(-units * k * (k + len(F)) // max(_PANEL_CELLS, k**4)) if B == 1 else 1
     edges = np.linspace(0, units, min(count + count % 2 * (count > 1), units) + 1).astype(int)
     spans = [runs.bounds[a : b + 1] for a, b in pairwise(edges)]
-    return map_threads(_panel, spans, runs, group, [*Z, *F], len(Z), weights)
+    return map_threads(_panel, spans, group, [*Z, *F], k, weights)
+
+
+def _gathered(column: Any, order: Codes) -> Any:
+    return column.take(order, axis=-1, mode="clip")
 
 
 def _side_by_side(X: Compressed, y: Compressed, yX: Array) -> Compressed:
@@ -67,13 +71,13 @@ def _side_by_side(X: Compressed, y: Compressed, yX: Array) -> Compressed:
 
 
 def _panel(
-    bounds: Codes, runs: Runs, group: Codes, columns: list[Array], k: int, weights: Array | None
+    bounds: Codes, group: Codes, columns: list[Array], k: int, weights: Array | None
 ) -> Compressed:
     B, c = len(np.atleast_2d(columns[-1])), len(columns) - k
     sums, total = np.empty((k, k + c, B, len(bounds) - 1)), np.zeros((B, c, c))
     marks = [*range(bounds[0], bounds[-1], max(_SLAB_ROWS // B, 64)), bounds[-1]]
     for a, b in pairwise(dict.fromkeys(bounds.searchsorted(marks))):
-        slab = _slab(columns, weights, runs, bounds[a], bounds[b])
+        slab = _slab(columns, weights, slice(bounds[a], bounds[b]))
         total += _gram(slab[k:])
         starts = bounds[a:b] - bounds[a]
         for j in range(k):
@@ -85,18 +89,17 @@ def _panel(
     remainder = total - row_products(QF).sum(1)
     if (remainder[:, -1, -1] < 1e-5 * total[:, -1, -1]).any():
         # Units differ far more than their repeats, and the subtraction has lost its digits.
-        slab = _slab(columns, weights, runs, bounds[0], bounds[-1])
+        slab = _slab(columns, weights, slice(bounds[0], bounds[-1]))
         fitted = np.repeat(_solved(R, QF), np.diff(bounds), axis=-1)
         remainder = _gram(slab[k:] - np.einsum("kbn,bkcn->cbn", slab[:k], fitted))
     # Responses with the same weights share R.
     R = R if weights is not None and weights.ndim == 2 else R[:1]
-    return Compressed(R, QF, remainder, group[runs.rows(bounds[:-1])])
+    return Compressed(R, QF, remainder, group[bounds[:-1]])
 
 
-def _slab(columns: list[Array], weights: Array | None, runs: Runs, start: int, stop: int) -> Array:
-    """Weighted columns for some consecutive places, (columns, B, rows)."""
-    rows = slice(start, stop) if runs.order is None else runs.order[start:stop]
-    slab = np.empty((len(columns), len(np.atleast_2d(columns[-1])), stop - start))
+def _slab(columns: list[Array], weights: Array | None, rows: slice) -> Array:
+    """Weighted columns for some consecutive rows, (columns, B, rows)."""
+    slab = np.empty((len(columns), len(np.atleast_2d(columns[-1])), rows.stop - rows.start))
     for out, column in zip(slab, columns, strict=True):
         out[:] = column[..., rows]
     return slab if weights is None else np.multiply(slab, np.sqrt(weights[..., rows]), out=slab)

@@ -42,13 +42,13 @@ class Criterion:
         gram = gram if self.penalty is None else gram + self.penalty
         T = self.subspace
         gram = gram if T is None else T.T @ gram @ T
-        L = stacks.cholesky(gram.transpose(1, 2, 0)).transpose(2, 0, 1)
-        pivots = np.diagonal(L, axis1=1, axis2=2)
+        L = stacks.cholesky(gram.transpose(1, 2, 0))
+        pivots = stacks.diagonal(L).T
         deviance = logdet + pivots[:, -1] ** 2
         if self.restricted:
             deviance += 2 * np.log(pivots[:, :-1]).sum(1)
         # The last row of L^-1 is m over the last pivot, and the others are a root of C.
-        root = np.linalg.inv(L) if T is None else np.linalg.inv(L) @ T.T
+        root = _inverse(L) if T is None else _inverse(L) @ T.T
         root[:, :-1, -1] = 0
         return Profile(deviance, root[:, -1] * pivots[:, -1:], root[:, :-1].mT @ root[:, :-1])
 
@@ -75,3 +75,10 @@ class Criterion:
         """tr(C P_j C P_k)."""
         CP = profile.C[:, None] @ sensitivity
         return CP.reshape(*CP.shape[:2], -1) @ CP.mT.reshape(*CP.shape[:2], -1).mT
+
+
+def _inverse(L: Array) -> Array:
+    """(B, c, c), from a stack of triangles. A loop over entries pays only for a large batch."""
+    if L.shape[-1] < 50:
+        return np.asarray(np.linalg.inv(L.transpose(2, 0, 1)), float)
+    return np.ascontiguousarray(stacks.lower_inverse(L).transpose(2, 0, 1))
