@@ -27,13 +27,18 @@ _KEPT_FLOATS = 2**26
 
 
 class GeneralSolver:
-    """F is (c, n). ``dense_errors`` forgoes every Markov shortcut, to complete ``curvature``."""
+    """F is (c, n). ``dense_errors`` forgoes every Markov shortcut, to complete ``curvature``.
+
+    ``peers`` solvers, this among them, share the memory for work that is kept between calls.
+    """
 
     exact = False
 
-    def __init__(self, model: Model, rows: Rows, F: Array, dense_errors: bool = False) -> None:
+    def __init__(
+        self, model: Model, rows: Rows, F: Array, dense_errors: bool = False, peers: int = 1
+    ) -> None:
         assert model.residual is not None
-        self.F, self.n = F, rows.n
+        self.F, self.n, self._room = F, rows.n, _KEPT_FLOATS // peers
         self.errors = make_errors(model.residual, rows, dense_errors)
         pairs = (self.errors.first, self.errors.second)
         self.system = System(model, rows, pairs=pairs, dense=dense_errors)
@@ -43,10 +48,8 @@ class GeneralSolver:
         logdet, gram = self._in_pieces(_Point.products, theta)
         return logdet, gram
 
-    def gradient(self, theta: Array, omega: Array) -> tuple[Array, Array]:
-        """The ``gradient`` and ``curvature`` of ``derivatives``, without the rest."""
-        gradient, curvature = self._in_pieces(_Point.gradient, theta, omega)
-        return gradient, curvature
+    def gradient(self, theta: Array, omega: Array) -> Array:
+        return next(self._in_pieces(_Point.gradient, theta, omega))
 
     def derivatives(self, theta: Array, omega: Array, m: Array) -> Derivatives:
         return Derivatives(*self._in_pieces(_Point.derivatives, theta, omega, m))
@@ -124,9 +127,11 @@ class GeneralSolver:
         width = self.system.size if self.errors.scalar else self.n + len(self.errors.first)
         floats = (len(self.F) + theta.shape[1]) * width
         pieces = list(self.system.batches(len(theta), floats))
-        small = len(theta) * self.system.footprint(floats) < _KEPT_FLOATS
+        small = len(theta) * self.system.footprint(floats) < self._room
         keep = {theta[piece].tobytes() for piece in pieces if small}
         found = [method(self._at(theta[i], keep), *(x[i] for x in arguments)) for i in pieces]
+        if len(theta) > 1 and not small:
+            self._points = {}
         return map(np.concatenate, zip(*found, strict=True))
 
     def _at(self, theta: Array, keep: Container[bytes] = ()) -> "_Point":

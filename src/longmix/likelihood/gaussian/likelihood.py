@@ -11,8 +11,6 @@ from longmix.errors import DataError
 from longmix.families import get_family
 from longmix.families.series import LOG_2PI
 from longmix.likelihood.estimate import Conditional, Constraint, Estimate
-from longmix.likelihood.gaussian.blocks import BlockSolver
-from longmix.likelihood.gaussian.compressed_solver import CompressedSolver
 from longmix.likelihood.gaussian.criterion import Criterion, Profile
 from longmix.likelihood.gaussian.part import Part, deviations
 from longmix.likelihood.gaussian.search import search
@@ -115,7 +113,7 @@ class GaussianLikelihood:
     def slope(self, theta: Array, criterion: Criterion) -> tuple[Profile, Evaluation]:
         """``evaluate`` without the Hessian, for one response."""
         profile = self.profile(theta, criterion)
-        gradient = add_up(self.parts.map(_gradient, theta, criterion.omega(profile)))
+        gradient = add_up(self.parts.map(Part.gradient, theta, criterion.omega(profile)))
         return profile, Evaluation(profile.deviance / 2, gradient / 2)
 
     def maximise(
@@ -173,7 +171,7 @@ class GaussianLikelihood:
         def both(point: Array) -> Array:
             logdet, gram = add_up(self.parts.map(Part.products, point[None]))
             profile = criterion.profile(logdet, gram)
-            gradient = add_up(self.parts.map(_gradient, point[None], criterion.omega(profile)))
+            gradient = add_up(self.parts.map(Part.gradient, point[None], criterion.omega(profile)))
             return np.append(gradient, -gram)
 
         slopes = differences(
@@ -193,13 +191,6 @@ def _conditional(part: Part, theta: Array, beta: Array, vcov: Array) -> "Conditi
     return part.general.conditional(theta, beta, vcov)
 
 
-def _gradient(part: Part, theta: Array, omega: Array) -> Array:
-    with np.errstate(all="ignore"):
-        if isinstance(part.solver, BlockSolver | CompressedSolver):
-            return part.solver.gradient(theta, omega)
-        return part.general.gradient(theta, omega)[0]
-
-
 def _second(part: Part, theta: Array, omega: Array) -> Array:
     """``Derivatives.second`` in its exact form, for any omega."""
     found = part.curved.derivatives(theta[None], omega, np.zeros((1, omega.shape[-1])))
@@ -207,7 +198,7 @@ def _second(part: Part, theta: Array, omega: Array) -> Array:
         return found.second[0]
 
     def gradients(points: Array) -> Array:
-        return np.vstack([_gradient(part, x[None], omega) for x in points])
+        return np.vstack([part.gradient(x[None], omega) for x in points])
 
     return (differences(gradients, theta[None], _STEP) - found.curvature)[0]
 

@@ -103,7 +103,7 @@ class Part:
             units = [Units(panel.R, panel.F, directions) for panel in panels]
             remainder = add_up(panel.remainder for panel in panels)
             return CompressedSolver(units, remainder, self.counts, log_weights)
-        return self._whole_blocks() or self.general
+        return self._whole_blocks() or self._slabs() or self.general
 
     @cached_property
     def general(self) -> "GeneralSolver":
@@ -127,6 +127,10 @@ class Part:
         with np.errstate(all="ignore"):
             return self._solver_for(members).products(theta)
 
+    def gradient(self, theta: Array, omega: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self.solver.gradient(theta, omega)
+
     def derivatives(
         self, theta: Array, members: Codes | None, omega: Array, m: Array
     ) -> Derivatives:
@@ -146,7 +150,7 @@ class Part:
         return self._selected[1]
 
     def _whole_blocks(self) -> BlockSolver | None:
-        group = self._outermost()
+        group = self._outermost
         if group is None:
             return None
         sizes, q = np.bincount(group), len(self.model.parameters)
@@ -173,9 +177,20 @@ class Part:
         few_patterns = 4 * sum(len(stack.patterns.counts) for stack in stacks) <= (sizes > 0).sum()
         return BlockSolver(stacks) if wanted or few_patterns or q > 12 else None
 
+    def _slabs(self) -> Solver | None:
+        from longmix.likelihood.gaussian.slabs import SlabSolver, cut_into_slabs
+
+        kernels = [block for block in self.model.terms if isinstance(block, Kernel)]
+        linear = all(kernel.structure.markov for kernel in [*kernels, self.residual.kernel])
+        if self._outermost is None or not linear:
+            return None
+        slabs = cut_into_slabs(self.model, self.rows, self._outermost)
+        return SlabSolver(self.model, self.rows, self.columns, slabs) if len(slabs) > 1 else None
+
     def _is_residual_unit(self, group: Codes) -> bool:
         return self.rows.residual is not None and nests_in(group, self.rows.residual.group)
 
+    @cached_property
     def _outermost(self) -> Codes | None:
         """The grouping within which V is block diagonal, if the model has one."""
         pieces = zip(self.model.coding.random, self.model.terms, strict=True)

@@ -33,6 +33,9 @@ class Solver(Protocol):
     def products(self, theta: Array) -> tuple[Array, Array]:
         """log|V|, (B,), and F'V^-1 F, (B, c, c)."""
 
+    def gradient(self, theta: Array, omega: Array) -> Array:
+        """The first of ``derivatives``, at a fraction of their cost."""
+
     def derivatives(self, theta: Array, omega: Array, m: Array) -> Derivatives:
         """Usually called just after ``products`` at the same points, whose work it may reuse.
 
