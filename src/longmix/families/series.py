@@ -56,21 +56,23 @@ def log1mexp(x: Array) -> Iterator[Array]:
 
 def log_logistic(x: Array, sign: Array | float) -> Iterator[Array]:
     """log F(sign x) for the logistic distribution F, where sign is 1 or -1."""
-    t = np.asarray(x * sign)
-    if t.min(initial=0.0) >= -_LARGEST_EXPONENT:
-        odds = np.exp(np.negative(t, out=t))
-        yield -np.log1p(odds)
+    # This is most of a binary model's arithmetic, so arrays are reused where they can be.
+    odds = np.asarray(x * np.negative(sign))
+    if odds.max(initial=0.0) <= _LARGEST_EXPONENT:
+        value = np.log1p(np.exp(odds, out=odds))
     else:
-        odds = np.exp(np.minimum(-t, _LARGEST_EXPONENT))
-        yield np.minimum(-np.log1p(odds), t)
+        capped = np.exp(np.minimum(odds, _LARGEST_EXPONENT))
+        value, odds = np.maximum(np.log1p(capped), odds), np.asarray(capped)
+    value *= -1
+    yield value
     total = 1 + odds
-    q = odds / total
+    q = np.divide(odds, total, out=odds)
     first = q * sign
     yield first
-    minus_p = -1 / total
-    second = minus_p * q
+    second = q / total
+    second *= -1
     yield second
-    yield minus_p * first * (minus_p + q)
+    yield second * (2 * first - sign)
     yield second * (1 + 6 * second)
 
 

@@ -30,6 +30,8 @@ class Sensitivities:
     """λ, in the mode as seen from z, (k, U)."""
     row_shift: Array
     """Bλ, (M, h, U)."""
+    pulls: Array
+    """In b at the mode, and then in its slopes along z: (k, 1 + k, U), or (k, 1, U) for Laplace."""
 
 
 def sensitivities(grid: Grid, moments: Moments) -> Sensitivities:
@@ -67,15 +69,16 @@ def sensitivities(grid: Grid, moments: Moments) -> Sensitivities:
     in_z = mode.slope[:, None] * shift - 2 * product(mode.bend, K_gamma)
     if not laplace:
         in_z += slopes[:, 1:]
-    sums = slopes[:, 0] - t_sums + times(mode.bend, b_shift)
-    factor = sums[:, None] * mode.u + product(in_z, transposed(C))
-    return Sensitivities(means, others, factor, gamma, V, shift, row_shift)
+    pulls = slopes.copy()
+    pulls[:, 0] += times(mode.bend, b_shift) - t_sums
+    factor = pulls[:, :1] * mode.u + product(in_z, transposed(C))
+    return Sensitivities(means, others, factor, gamma, V, shift, row_shift, pulls)
 
 
 def lower_half(A: Array) -> Array:
-    """Φ: the lower triangle of (k, k, ...), with the diagonal halved."""
-    k = len(A)
-    return A * (np.tri(k) - np.eye(k) / 2).reshape(k, k, *[1] * (A.ndim - 2))
+    """Φ: the lower triangle of (..., k, k, U), with the diagonal halved."""
+    k = A.shape[-2]
+    return A * (np.tri(k) - np.eye(k) / 2)[..., None]
 
 
 def _curvature_adjoint(stretch: Array) -> Array:

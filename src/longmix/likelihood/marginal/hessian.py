@@ -1,141 +1,176 @@
-"""The exact Hessian in beta of a panel's quadrature.
+"""The exact Hessian of a panel's quadrature, in beta and the random terms' parameters.
 
-Differencing the gradient would cost an evaluation for each coefficient. Here the tangents of the
-modes and of C are carried forward instead, and meet the gradient's adjoints. Tangents have an
-axis of length P first. docs/methods/quadrature.md has the formulas.
+Differencing the gradient would cost an evaluation for each parameter. Here the tangents of the
+modes and of C are carried forward instead, and meet the gradient's adjoints. Tangents have a first
+axis of P + t, for t parameters of Λ. docs/methods/quadrature.md has the formulas.
 """
 
 from collections.abc import Callable
+from math import prod
 
 import numpy as np
 
 from longmix.arrays import Array
 from longmix.likelihood.marginal.gradient import Sensitivities, lower_half
-from longmix.likelihood.marginal.nodes import Grid, Moments
+from longmix.likelihood.marginal.modes import Mode, times, times_transposed
+from longmix.likelihood.marginal.nodes import Batch, Grid, Moments
 from longmix.linalg.stacks import diagonal, product, transposed
 
 Gram = Callable[[Array, Array], Array]
-"""Contracts two tangents, (P, ..., U), over all but their first axis, or their first and last."""
+"""Contracts two tangents, (., ..., U), over all but their first axis, or their first and last."""
 
 
 def gram_in_all(A: Array, B: Array) -> Array:
-    return _flat(A) @ _flat(B).T
+    size = prod(B.shape[1:])
+    return A.reshape(len(A), size) @ B.reshape(len(B), size).T
 
 
 def gram_by_column(A: Array, B: Array) -> Array:
-    A, B = (x.reshape(len(x), -1, x.shape[-1]) for x in (A, B))
-    return product(A, transposed(B))
+    shape = prod(B.shape[1:-1]), B.shape[-1]
+    return product(A.reshape(len(A), *shape), transposed(B.reshape(len(B), *shape)))
 
 
-def schur_information(grid: Grid) -> Array:
-    """Minus the Hessian in beta of h at its mode, which is most of the exact information."""
-    second = _second(grid)
-    return -_at_mode(grid, second, *_mode_tangents(grid, second), gram_in_all)
+def seed_information(grid: Grid, directions: Array) -> tuple[Array, Array]:
+    """The information in beta, and the expected one in Λ, of the Gaussian model at the modes.
+
+    The second is tr(JGJG) / 2, where J = I - CC' and Λ G Λ' is a change in the effects' covariance.
+    It leaves out what one level's effects say of another's.
+    """
+    mode, columns = grid.mode, grid.mode.columns
+    X, tree, P = columns.rows.X, columns.tree, columns.rows.lead
+    second = mode.density.tensor(mode.kernel, 2) * columns.present
+    delta = tree.pool(times_transposed(grid.loading, _fixed_slopes(mode, second)), axis=1)
+    direct = np.block([[gram_in_all(X * weights, X) for weights in row] for row in second])
+    J = np.eye(columns.k)[..., None] - product(mode.C, transposed(mode.C))
+    J *= np.array([[one is other for one in tree.owners] for other in tree.owners])[..., None]
+    G = np.linalg.pinv(mode.factor[..., 0]) @ directions
+    JG = np.einsum("iju,tjk->tiku", J, G + G.mT)
+    return (
+        -direct.reshape(P, P) - gram_in_all(delta * tree.share, delta),
+        gram_in_all(JG * tree.share[:, None], transposed(JG)) / 2,
+    )
 
 
-def beta_information(grid: Grid, moments: Moments, found: Sensitivities, gram: Gram) -> Array:
-    """Minus the Hessian, (P, P) or (P, P, U) as ``gram`` has it."""
-    mode, share = grid.mode, grid.mode.columns.tree.share
-    if not mode.columns.rows.lead:
-        return gram(*np.zeros((2, 1, *mode.height.shape)))[:0, :0]
-    density, present, second = mode.density, mode.columns.present, _second(grid)
-    delta, moved = _mode_tangents(grid, second)
-    third = density.tensor(mode.kernel, 3) * present
-    T = _root_tangents(grid, third, moved)
+class Tangents:
+    """How a panel's modes and nodes move along beta, and along ``directions``, (t, k, k), of Λ."""
 
-    bend = np.einsum("abcru,cru->abru", third, found.row_shift)
-    bend -= np.einsum("abcdru,cdru->abru", density.tensor(mode.kernel, 4), found.spread)
+    def __init__(self, grid: Grid, directions: Array) -> None:
+        mode, K, columns = grid.mode, grid.loading, grid.mode.columns
+        self.directions, P = directions, columns.rows.lead
+        self.E = np.einsum("tij,jku->tiku", directions, mode.C)
+        """The change in ΛC at fixed C."""
+        pushed = directions @ mode.u
+        fixed = _fixed_slopes(mode, mode.density.tensor(mode.kernel, 2))
+        slope = np.concatenate([fixed, times(mode.bend, pushed)])
+        pull = times_transposed(K, slope)
+        pull[P:] += times_transposed(self.E, mode.slope)
+        self.delta = columns.tree.pool(pull, axis=1)
+        """δ, where the mode's tangent is Cδ, (., k, U)."""
+        b = times(K, self.delta)
+        self.slope = slope + times(mode.bend, b)
+        """Of Z'l'."""
+        b[P:] += pushed
+        self.eta = columns.spread(b)
+        """Of the predictors at the mode, (., M, h, U)."""
+        for mean, part in enumerate(np.split(self.eta[:P], columns.rows.means)):
+            part[:, mean] += columns.rows.X
+        loaded = (
+            columns.pairs[:, None, :, None] * mode.density.tensor(mode.kernel, 3)[:, None, :, None]
+        )
+        bend = np.einsum("acbdmru,pmru->pacbdu", loaded, self.eta)
+        self.bend = product(bend.reshape(-1, *K.shape), K)
+        """Of Z'l''Z, times ΛC."""
+        change = product(transposed(K), self.bend)
+        turn = product(transposed(self.E), product(mode.bend, K))
+        change[P:] += turn + transposed(turn)
+        self.T = lower_half(columns.tree.pool(change, axis=1))
+        """Where C's tangent is CT, (., k, k, U)."""
+
+
+def information(
+    grid: Grid, moments: Moments, found: Sensitivities, directions: Array, gram: Gram
+) -> Array:
+    """Minus the Hessian, (P + t, P + t), with a last axis of U if ``gram`` keeps it."""
+    mode, columns, moving = grid.mode, grid.mode.columns, Tangents(grid, directions)
+    density, share, T, P = mode.density, columns.tree.share[:, None], moving.T, columns.rows.lead
+    # A node's tangent, as seen from z, is ``travel`` times ψ, and its predictors' ``etas`` times ψ.
+    travel, etas = moving.delta[:, :, None], moving.eta[:, None]
+    bends = np.einsum("abcru,cru->abru", density.tensor(mode.kernel, 3), found.row_shift)
+    bends -= np.einsum("abcdru,cdru->abru", density.tensor(mode.kernel, 4), found.spread)
+    if grid.nodes == 1:
+        hessian, bends = np.zeros(()), (bends + density.tensor(mode.kernel, 2))[None, None]
+    else:
+        travel, loading = np.concatenate([travel, T], axis=2), product(grid.loading, T)
+        loading[P:] += moving.E
+        etas = np.concatenate([etas, columns.spread(loading.swapaxes(1, 2))], axis=1)
+        hessian, averaged = _sweep(grid, moments, travel, directions, gram)
+        averaged[0, 0] += bends
+        bends = averaged
+    hessian = hessian + gram(np.einsum("abmnru,pbnru->pamru", bends * columns.present, etas), etas)
+    effects = product(mode.C, travel)
+    hessian -= gram(product(effects, moments.squares) * share, effects)
     partner = -2 * product(T, found.gamma) - 4 * product(found.gamma, transposed(T))
     diagonal(partner)[:] -= diagonal(T)
-    hessian = gram(T * share[:, None], partner)
-    if grid.nodes == 1:
-        hessian += _at_mode(grid, bend + second, delta, moved, gram)
-    else:
-        hessian += _over_nodes(
-            grid, moments, moved, np.concatenate([delta[:, :, None], T], 2), gram
-        )
-        hessian += gram(np.einsum("abru,pbru->paru", bend, moved), moved)
+    hessian += gram(T * share, partner)
+    hessian[P:] += 2 * gram(moving.E, _through_factor(mode, found, moving))
     return (hessian + hessian.swapaxes(0, 1)) / -2
 
 
-def _at_mode(grid: Grid, second: Array, delta: Array, moved: Array, gram: Gram) -> Array:
-    """The Hessian of h along the path of the mode, for rows whose l'' is ``second``."""
-    effects = np.einsum("iju,pju->piu", grid.mode.C, delta)
-    prior = gram(effects * grid.mode.columns.tree.share, effects)
-    return gram(np.einsum("abru,pbru->paru", second, moved), moved) - prior
+def _through_factor(mode: Mode, found: Sensitivities, moving: Tangents) -> Array:
+    """What multiplies E where Λ moves together with the mode, with C or with itself."""
+    bend = 2 * moving.bend
+    bend[mode.columns.rows.lead :] += product(mode.bend, moving.E)
+    out = found.pulls[:, :1] * moving.delta[:, None] + moving.slope[:, :, None] * found.shift
+    out -= product(bend, found.gamma)
+    if found.pulls.shape[1] > 1:
+        out += product(found.pulls[:, 1:], transposed(moving.T))
+    return out
 
 
-def _second(grid: Grid) -> Array:
-    return grid.mode.density.tensor(grid.mode.kernel, 2) * grid.mode.columns.present
-
-
-def _mode_tangents(grid: Grid, second: Array) -> tuple[Array, Array]:
-    """δ, the mode's tangent as seen from z, (P, k, U), and eta's there, (P, M, h, U)."""
-    columns, B = grid.mode.columns, grid.row_loading
-    rows = columns.rows
-    pull = np.einsum("mjru,pru->jmpu", np.einsum("amru,ajru->mjru", second, B), rows.X)
-    delta = columns.tree.pool(pull).reshape(columns.k, rows.lead, B.shape[-1]).swapaxes(0, 1)
-    moved = np.einsum("mjru,pju->pmru", B, delta, order="C")
-    for mean, part in enumerate(np.split(moved, rows.means)):
-        part[:, mean] += rows.X
-    return delta, moved
-
-
-def _root_tangents(grid: Grid, third: Array, moved: Array) -> Array:
-    """T, (P, k, k, U), where C's tangent is CT."""
-    B = grid.row_loading
-    loaded = np.einsum("ibmru,bjru->ijmru", np.einsum("abmru,airu->ibmru", third, B), B)
-    change = grid.mode.columns.tree.pool(np.einsum("ijmru,pmru->ijpu", loaded, moved))
-    return np.moveaxis(lower_half(change), 2, 0)
-
-
-def _over_nodes(grid: Grid, moments: Moments, moved: Array, travel: Array, gram: Gram) -> Array:
-    """The mean of h's Hessian over the moving nodes, plus the variance of its gradient.
-
-    A node's tangent, as seen from z, is ``travel`` (P, k, 1 + k, U) times ψ.
-    """
-    mode, B, share = grid.mode, grid.row_loading, grid.mode.columns.tree.share
-    hessian, bends = _sweep(grid, moments, moved, travel, gram)
-    etas = np.einsum("mjru,pjau->pamru", B, travel, order="C")
-    etas[:, 0] = moved
-    hessian += gram(np.einsum("abmnru,pbnru->pamru", bends * mode.columns.present, etas), etas)
-    effects = product(mode.C, travel)
-    return hessian - gram(product(effects, moments.squares) * share[:, None], effects)
+def _fixed_slopes(mode: Mode, second: Array) -> Array:
+    """Z'l''X, (P, k, U)."""
+    columns = mode.columns
+    sums = np.einsum("macru,pru->mpacu", second[:, :, None] * columns.masked, columns.rows.X)
+    return sums.reshape(columns.rows.lead, *mode.u.shape)
 
 
 def _sweep(
-    grid: Grid, moments: Moments, moved: Array, travel: Array, gram: Gram
+    grid: Grid, moments: Moments, travel: Array, directions: Array, gram: Gram
 ) -> tuple[Array, Array]:
     """The variance of h's gradient, and the mean of ψψ' l'', (1 + k, 1 + k, M, M, h, U)."""
-    mode, columns, levels = grid.mode, grid.mode.columns, grid.levels
-    P, k, U = len(moved), columns.k, moved.shape[-1]
-    loadings = np.concatenate([moved, grid.row_loading.swapaxes(0, 1)]) * columns.present
-    loadings = loadings.reshape(P + k, -1, U)
+    levels, X = grid.levels, grid.mode.columns.rows.X * grid.mode.columns.present
     variance, bends, mean = np.zeros(()), np.zeros(()), np.zeros(())
     for batch in grid.batches():
         weights, psi = batch.weights(moments.log_total), batch.psi
-        slopes = batch.safe(mode.density.tensor(batch.kernel, 1)).swapaxes(0, 1)
-        sums = product(loadings, transposed(slopes.reshape(len(psi), -1, U)))
-        pull = sums[P:] - product(transposed(mode.C), batch.u * columns.tree.share[:, None])
-        along = pull[:, None] * psi.T[..., None]
-        along[:, 0] -= sums[P:]  # ``moved`` already holds the rows' part of the mode's tangent.
-        scores = sums[:P] + product(travel.reshape(P, -1, U), along.reshape(-1, len(psi), U))
-        # Far nodes have no weight, but their scores may be too large to square.
-        scores = np.where(weights[-1].reshape(-1, U) > 0, scores, 0).reshape(P, *weights[-1].shape)
+        scores = _node_scores(grid, batch, X, travel, directions)
+        scores = scores.reshape(len(scores), *weights[-1].shape)
+        if not weights[-1].all():
+            # Far nodes have no weight, but their scores may be too large to square.
+            scores = np.where(weights[-1] > 0, scores, 0)
         for depth in reversed(range(1, len(levels))):
             scores, share = levels[depth].pool(scores), levels[depth].share
-            centre = (scores * batch.inner[depth - 1]).sum(-2)
+            centre = np.einsum("p...nu,...nu->p...u", scores, batch.inner[depth - 1])
             scores = scores - centre[..., None, :]
             variance = variance + gram(scores * (weights[depth] * share), scores)
             scores = centre * share
         scores = levels[0].pool(scores)
-        weighted = scores * weights[0]
-        variance, mean = variance + gram(weighted * levels[0].share, scores), mean + weighted.sum(1)
-        second = batch.safe(mode.density.tensor(batch.kernel, 2))
-        second = second * weights[-1].reshape(len(psi), 1, U)
-        bends = bends + np.tensordot(psi[:, None] * psi[..., None], second, (0, 2))
-    return variance - gram(mean * levels[0].share, mean), bends
+        weighted = scores * (weights[0] * levels[0].share)
+        variance, mean = variance + gram(weighted, scores), mean + weighted.sum(1)
+        second = batch.tensor(2) * weights[-1].reshape(len(psi), 1, -1)
+        squares = (psi[:, None] * psi[..., None]).reshape(len(psi), -1)
+        bends = bends + squares.T @ second.reshape(*second.shape[:3], -1)
+    bends = np.moveaxis(bends, 2, 0).reshape(*moments.squares.shape[:2], *second[:, :, 0].shape)
+    return variance - gram(mean / levels[0].share, mean), bends
 
 
-def _flat(A: Array) -> Array:
-    return A.reshape(len(A), int(np.prod(A.shape[1:])))
+def _node_scores(grid: Grid, batch: Batch, X: Array, travel: Array, directions: Array) -> Array:
+    """Each column's part of h's gradient at the moving nodes, (P + t, n, U)."""
+    mode, columns, slopes = grid.mode, grid.mode.columns, batch.tensor(1)
+    P, sums = columns.rows.lead, columns.gather(slopes.swapaxes(0, 1))
+    u = batch.u.swapaxes(0, 1)
+    pull = times_transposed(grid.loading, sums) - times_transposed(mode.C, u * columns.tree.share)
+    along = pull.swapaxes(0, 1)[:, None] * batch.psi.T[..., None]
+    scores = np.einsum("piau,ianu->pnu", travel, along)
+    scores[:P] += np.einsum("pru,mnru->mpnu", X, slopes).reshape(P, *scores.shape[1:])
+    scores[P:] += np.tensordot(directions, sums.swapaxes(0, 1)[:, None] * batch.u)
+    return scores

@@ -31,8 +31,8 @@ class Layout:
             first += block.k
 
     def factors(self, theta: Array) -> Array:
-        """Λ at each row of theta, (k, k, B)."""
-        return np.einsum("tij,bt->ijb", self.directions, theta[:, : self.size])
+        """Λ at each row of theta, (B, k, k)."""
+        return np.einsum("tij,bt->bij", self.directions, theta[:, : self.size])
 
     def pullback(self, d_factor: Array) -> Array:
         """Derivatives in the terms' parameters, (size, ...), from those in Λ, (k, k, ...)."""

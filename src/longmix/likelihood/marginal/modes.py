@@ -36,8 +36,9 @@ class Columns:
         return Columns(rows, Z, present, self.tree.tiled(copies), self.scale)
 
     def spread(self, b: Array) -> Array:
-        """Zb, (M, h, U), from (k, U)."""
-        return np.einsum("cru,mcu->mru", self.Z, b.reshape(-1, len(self.Z), b.shape[-1]))
+        """Zb, (..., M, h, U), from (..., k, U)."""
+        by_mean = b.reshape(*b.shape[:-2], self.rows.means, len(self.Z), b.shape[-1])
+        return np.einsum("cru,...cu->...ru", self.Z, by_mean, order="C")
 
     def gather(self, values: Array) -> Array:
         """Z'v, (..., k, U), from (..., M, h, U)."""
@@ -85,6 +86,32 @@ class Mode:
         log_volume = (np.log(diagonal(self.C)) * tree.share).sum(0)
         normaliser = np.broadcast_to(self.density.normaliser.value, columns.rows.shape)
         return self.height + log_volume + log_total * tree.top.share + columns.total(normaliser)
+
+
+class Anchor:
+    """What a mode at x says of the modes at points nearby. It keeps few arrays of the rows' size."""
+
+    def __init__(self, x: Array, mode: Mode) -> None:
+        density = mode.density
+        self.x, self.columns, self.factor = x.copy(), mode.columns, mode.factor
+        self.u = mode.u + times(mode.C, mode.step)
+        self.C, self.slope, self.bend = mode.C, mode.slope, mode.bend
+        self.fixed, self.second = density.fixed, density.tensor(mode.kernel, 2)
+        self.others = [
+            (other.value, density.tensor(mode.kernel, 1, place))
+            for other, place in zip(density.others, density.other_places, strict=True)
+        ]
+
+    def guess(self, density: Density, factors: Array) -> Array:
+        """The modes to first order, (B, k, U), for a batch's density and Λ, (B, k, k)."""
+        columns, turn = self.columns, factors - self.factor[..., 0]
+        change = density.fixed.reshape(len(self.fixed), len(factors), *self.fixed.shape[1:])
+        slopes = np.einsum("amru,mbru->baru", self.second, change - self.fixed[:, None])
+        for other, (before, cross) in zip(density.others, self.others, strict=True):
+            slopes += cross * (other.value - before).reshape(len(factors), 1, *before.shape)
+        slope = columns.gather(slopes) + times(self.bend, turn @ self.u)
+        climb = self.factor[..., 0].T @ slope + turn.mT @ self.slope
+        return self.u + times(self.C, columns.tree.pool(times_transposed(self.C, climb), axis=1))
 
 
 def find_mode(
@@ -149,8 +176,8 @@ def _inverse_root(tree: Tree, factor: Array, bend: Array) -> Array:
 
 def times(A: Array, v: Array) -> Array:
     """Av in each column."""
-    return np.einsum("iju,ju->iu", A, v)
+    return np.einsum("...iju,...ju->...iu", A, v)
 
 
 def times_transposed(A: Array, v: Array) -> Array:
-    return np.einsum("iju,iu->ju", A, v)
+    return np.einsum("...iju,...iu->...ju", A, v)

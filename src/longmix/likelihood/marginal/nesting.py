@@ -100,11 +100,12 @@ class Tree:
             levels.append(level)
         return Tree(tuple(levels))
 
-    def pool(self, values: Array) -> Array:
-        """Pool each effect's entries of (k, ..., columns) over that effect's groups."""
+    def pool(self, values: Array, axis: int = 0) -> Array:
+        """Pool each effect's entries, which run along ``axis``, over that effect's groups."""
         if self.top.starts is None:
             return values
-        return np.concatenate([level.pool(values[level.effects]) for level in self.levels])
+        parts = np.split(values, [level.effects.start for level in self.levels[1:]], axis)
+        return np.concatenate(list(map(Level.pool, self.levels, parts)), axis)
 
 
 def arrange(groups: Sequence[Codes], widths: Sequence[int], means: int) -> list[tuple[Panel, Tree]]:

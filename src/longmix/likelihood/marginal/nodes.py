@@ -9,6 +9,7 @@ import numpy as np
 
 from longmix.arrays import Array
 from longmix.families import Jet
+from longmix.likelihood.marginal.density import Density
 from longmix.likelihood.marginal.modes import Mode
 from longmix.linalg.stacks import product
 
@@ -40,6 +41,7 @@ class Batch:
     u: Array
     eta: Array
     """(k, n, U) and (M, n, h, U)."""
+    density: Density
     kernel: Jet
     log_mass: Array
     """The log of each top-level node's term in the integral, (n_0, U), less h at the mode."""
@@ -55,7 +57,9 @@ class Batch:
             found.append(found[-1][..., None, :] * conditional)
         return found
 
-    def safe(self, derivative: Array) -> Array:
+    def tensor(self, order: int, *others: int) -> Array:
+        """As ``Density.tensor``, but zero where there is no density."""
+        derivative = self.density.tensor(self.kernel, order, *others)
         return np.nan_to_num(derivative, posinf=0, neginf=0) if self.lost else derivative
 
 
@@ -123,7 +127,7 @@ class Grid:
             inner.append(terms / total)
             height = (peak + np.log(total))[..., 0, :] * level.share
         log_mass = self.levels[0].pool(height) + rules[0][1][:, None]
-        return Batch(psi, u, eta, kernel, log_mass, inner[::-1], lost)
+        return Batch(psi, u, eta, mode.density, kernel, log_mass, inner[::-1], lost)
 
     def log_total(self) -> Array:
         if self.nodes == 1:
@@ -156,11 +160,10 @@ class Grid:
         density, psi = self.mode.density, batch.psi
         weights = batch.weights(peak)[-1].reshape(len(psi), -1)
         weighted = psi.T[..., None] * weights
-        slopes = batch.safe(density.tensor(batch.kernel, 1))
-        others = (batch.safe(density.tensor(batch.kernel, 0, o)) for o in density.other_places)
+        others = (batch.tensor(0, place) for place in density.other_places)
         return [
             psi.T @ weighted,
-            np.einsum("anu,mnru->amru", weighted, slopes),
+            np.einsum("anu,mnru->amru", weighted, batch.tensor(1)),
             *(np.einsum("nu,nru->ru", weights, other) for other in others),
         ]
 

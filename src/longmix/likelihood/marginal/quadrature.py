@@ -10,14 +10,14 @@ from longmix.families import Jet
 from longmix.likelihood.marginal.density import Density, RowModel, count_means
 from longmix.likelihood.marginal.gradient import sensitivities
 from longmix.likelihood.marginal.hessian import (
-    beta_information,
     gram_by_column,
     gram_in_all,
-    schur_information,
+    information,
+    seed_information,
 )
 from longmix.likelihood.marginal.integrator import Curvature, Integral, UnitTerms
 from longmix.likelihood.marginal.layout import Layout
-from longmix.likelihood.marginal.modes import Columns, find_mode, times
+from longmix.likelihood.marginal.modes import Anchor, Columns, find_mode
 from longmix.likelihood.marginal.nesting import Levels, Tree, arrange
 from longmix.likelihood.marginal.nodes import Grid, log_sum
 from longmix.likelihood.model import Model
@@ -26,6 +26,8 @@ from longmix.parallel import add_up, map_threads
 
 # In SDs of the effects. A gradient that is differenced needs the modes to almost every digit.
 _EXACT = 1e-9
+# Over a longer step of the parameters, the old modes are a safer start than their tangents.
+_LINEAR = 0.5
 # Many points are worked on side by side, in about this many cells.
 _CELLS = 24_000
 
@@ -89,11 +91,11 @@ class _Panel:
         self.columns = Columns(self.rows, Z, panel.present.astype(float), tree, model.scale)
         self.groups = [term.group[panel.rows[0]] for term in rows.random]
         self.random = slice(self.rows.lead, self.rows.lead + layout.size)
-        self._last = np.zeros(self.rows.size), np.zeros((self.columns.k, panel.rows.shape[1]))
+        self._anchor: Anchor | None = None
         self._tiled = self.columns
 
     def evaluate(self, x: Array, nodes: int, curvature: Curvature) -> Integral:
-        P, size = self.rows.lead, len(x)
+        P, size, directions = self.rows.lead, len(x), self.layout.directions
         hessian = None if curvature is None else np.full((size, size), np.nan)
         grid = self._grid(x, nodes, _EXACT if curvature == "exact" else self._tolerance(x))
         if grid is None:
@@ -104,16 +106,17 @@ class _Panel:
         rest = (found.shift * mode.step * self.columns.tree.share).sum()
         value = -mode.loglik(moments.log_total).sum() - rest
         if np.isfinite(value):
-            self._last = x.copy(), mode.u + times(mode.C, mode.step)
+            self._anchor = Anchor(x, mode)
         gradient = self.rows.pullback(x, found.means, found.others)
         gradient[self.random] = self.layout.pullback(found.factor.sum(-1))
         if hessian is not None and curvature == "exact":
-            hessian[:P, :P] = beta_information(grid, moments, found, gram_in_all)
+            known = slice(self.random.stop)
+            hessian[known, known] = information(grid, moments, found, directions, gram_in_all)
         elif hessian is not None:
             scores = self.rows.other_scores(x, found.others).sum(1)
-            scores[: self.layout.size] = self.layout.pullback(found.factor)
             hessian[:] = 0
-            hessian[:P, :P], hessian[P:, P:] = schur_information(grid), scores @ scores.T
+            hessian[P:, P:] = scores @ scores.T
+            hessian[:P, :P], hessian[self.random, self.random] = seed_information(grid, directions)
         return Integral(value, -gradient, hessian)
 
     def by_unit(self, x: Array, nodes: int) -> UnitTerms:
@@ -123,12 +126,12 @@ class _Panel:
         found = sensitivities(grid, moments)
         scores = self.rows.row_scores(x, found.means, found.others).sum(1)
         scores[self.random] = self.layout.pullback(found.factor)
-        information = beta_information(grid, moments, found, gram_by_column)
+        in_beta = information(grid, moments, found, self.layout.directions[:0], gram_by_column)
         return UnitTerms(
             self.groups[self.layout.order[0]][slice(None) if top.starts is None else top.starts],
             top.by_group(grid.mode.loglik(moments.log_total)),
             top.by_group(scores).T,
-            np.moveaxis(top.by_group(information), -1, 0),
+            np.moveaxis(top.by_group(in_beta), -1, 0),
         )
 
     def values(self, points: Array, nodes: int) -> Array:
@@ -170,16 +173,28 @@ class _Panel:
             by_point(mode.loglik(log_total)).sum(-1),
         )
 
+    def _distance(self, points: Array) -> Array:
+        """From the anchor, in the parameter that changes most."""
+        change = np.abs(points - (0 if self._anchor is None else self._anchor.x))
+        change[..., : self.rows.lead] /= self.model.scale
+        return change.max(-1)
+
     def _tolerance(self, x: Array) -> float:
         """A long step of the search needs the modes only roughly."""
-        change = np.abs(x - self._last[0])
-        change[: self.rows.lead] /= self.model.scale
-        length = change.max()
-        return _EXACT if length < 2e-5 else min(length / 50, 1e-3)
+        length = float(self._distance(x))
+        return _EXACT if length < 2e-5 else min(length / 50, 1e-2)
+
+    def _starts(self, points: Array, density: Density, factors: Array) -> Array:
+        """Guesses at the modes, (B, k, U)."""
+        if self._anchor is None:
+            return np.zeros((len(points), self.columns.k, self.rows.shape[1]))
+        near = self._distance(points)[:, None, None] < _LINEAR
+        return np.where(near, self._anchor.guess(density, factors), self._anchor.u)
 
     def _grid(self, x: Array, nodes: int, tolerance: float) -> Grid | None:
-        factor = self.layout.factors(x[None, self.rows.lead :])
-        return _settled(self.columns, self.rows.at(x), factor, self._last[1], tolerance, nodes)
+        density, factors = self.rows.at(x), self.layout.factors(x[None, self.rows.lead :])
+        (u,) = self._starts(x[None], density, factors)
+        return _settled(self.columns, density, factors[0, ..., None], u, tolerance, nodes)
 
     def _grid_for_many(self, points: Array, nodes: int) -> Grid | None:
         """A grid over copies of the panel, one for each point, for values only."""
@@ -195,10 +210,12 @@ class _Panel:
         each = self.rows.at(points)
         others = [Jet.of(side_by_side(other.value)) for other in each.others]
         density = Density(columns.rows, side_by_side(each.fixed), others)
-        factor = np.repeat(self.layout.factors(points[:, self.rows.lead :]), U, axis=-1)
+        factors = self.layout.factors(points[:, self.rows.lead :])
+        u = np.hstack(list(self._starts(points, each, factors)))
+        factor = np.repeat(np.moveaxis(factors, 0, -1), U, axis=-1)
         # The more nodes, the less it matters that their centre is a little off.
         tolerance = 1e-6 if nodes < 5 else min(nodes / 40, 0.5)
-        return _settled(columns, density, factor, np.tile(self._last[1], copies), tolerance, nodes)
+        return _settled(columns, density, factor, u, tolerance, nodes)
 
 
 def _settled(

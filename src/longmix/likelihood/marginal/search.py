@@ -23,6 +23,11 @@ _MANY_ROWS = 20_000
 _AFFORDABLE_ROWS = 5_000
 _FEW_LEVELS = 12
 _POLE = 100.0
+# The gain still promised where a climb stops that is only on the way to another.
+_ROUGH = 0.1
+# A quasi-Newton step near a maximum cuts the promised gain by at least about this factor.
+_LAST_STEP = 8.0
+_COARSE, _DEARER = 5, 3.5
 
 
 def search(
@@ -67,29 +72,42 @@ def _ascend(
 ) -> tuple[Summit, float]:
     # Laplace's maximum is a cheap way toward that of any rule.
     rungs = [1, *ladder] if explore and ladder[0] > 1 else list(ladder)
-    rough = 0.1 if len(rungs) > 1 else tolerance
-    found = first = climber.climb(point, rungs[0], rough / 4)
-    if len(rungs) > 1 and not first.converged:
-        found = climber.climb(point, rungs.pop(1), rough)
+    found = climber.climb(point, rungs[0], _ROUGH / 4 if rungs[1:] else _LAST_STEP * tolerance)
+    if rungs[1:] and not found.converged:
+        found = climber.climb(point, rungs.pop(1), _ROUGH)
     moved = 0.0
     for nodes in rungs[1:]:
         if not np.isfinite(found.value):
             return found, moved
-        found, moved = _next_rung(climber, found, nodes, tolerance)
+        found, moved = _next_rung(climber, found, nodes)
         # Under a log link three nodes make almost the same error as one, so they confirm nothing.
         if moved < SETTLED and nodes > 3:
             break
     if not np.isfinite(found.value):
         return found, moved
-    found = climber.finish(found.point, found.nodes, tolerance)
+    point = _polished(climber, found, tolerance) if found.converged else found.point
+    found = climber.finish(point, found.nodes, tolerance)
     if tolerance > TIGHT and not found.sharp:
         found = climber.finish(found.point, found.nodes, TIGHT)
     return found, moved
 
 
-def _next_rung(
-    climber: Climber, found: Summit, nodes: int, tolerance: float
-) -> tuple[Summit, float]:
+def _polished(climber: Climber, found: Summit, tolerance: float) -> Array:
+    """A point that the exact Hessian is likely to confirm. The last step to it goes unchecked."""
+    hessian, closeness = found.hessian, _LAST_STEP * tolerance
+    effects = sum(block.k for block in climber.model.terms if isinstance(block, Cholesky))
+    if tolerance == TIGHT and (found.nodes / _COARSE) ** effects > _DEARER and found.sharp:
+        # A coarse rule's exact Hessian costs about one evaluation of this one, and saves several.
+        coarse = climber.evaluate(found.point, _COARSE, "exact").hessian
+        if coarse is not None and np.isfinite(coarse).all():
+            hessian, closeness = coarse[0], 100 * closeness
+    found = climber.climb(found.point, found.nodes, closeness, hessian)
+    if not found.sharp:
+        return climber.climb(found.point, found.nodes, tolerance / 4, found.hessian).point
+    return found.point - np.linalg.solve(found.hessian, found.gradient)
+
+
+def _next_rung(climber: Climber, found: Summit, nodes: int) -> tuple[Summit, float]:
     """Climb with more nodes, only as closely as their effect on the maximum warrants."""
 
     def effect(coarse: Summit, value: float, gradient: Array) -> float:
@@ -102,7 +120,7 @@ def _next_rung(
     finer = climber.evaluate(found.point, nodes)
     moved = effect(found, finer.value[0], finer.gradient[0])
     shift = distance(found.hessian, finer.gradient[0] - found.gradient)
-    closeness = tolerance / 4 if moved < SETTLED else np.clip(shift**2 / 50, 1e-4, 0.02)
+    closeness = 0.02 if moved < SETTLED else np.clip(shift**2 / 50, 1e-4, 0.02)
     higher = climber.climb(found.point, nodes, closeness, found.hessian)
     if moved < SETTLED and higher.value < finer.value[0] - 0.05:
         # The rules were compared too far from the maximum.
