@@ -113,15 +113,12 @@ class NegativeBinomial(Family):
 
 
 def _log_rising(log_a: Jet, y: Array) -> Jet:
-    """log Γ(a + y) - log Γ(a) - (y log y - y), which keeps its digits when a or y is huge."""
+    """``series.log_rising`` as a function of log a, however low."""
     if (tiny := log_a.value < _SMALLEST_LOG).any():
         # Here it is log a plus a constant, or 0 at y = 0, and the powers of 1 / a would overflow.
         raised = where(tiny, _SMALLEST_LOG, log_a)
         return _log_rising(raised, y) + (log_a - raised) * (y > 0)
-    a = log_a.apply(series.exp)
-    y_over_a, a_over_y = (-log_a).apply(series.exp) * y, a * (1 / np.maximum(y, 1))
-    leading = y_over_a.apply(series.log1p) * (a - 0.5) + a_over_y.apply(series.log1p) * y
-    return leading + ((a + y).apply(series.stirling) - a.apply(series.stirling))
+    return log_a.apply(series.exp).apply(series.log_rising, y)
 
 
 class Binomial(Family):

@@ -6,7 +6,7 @@ which wants only values, and the Hessian of Laplace's approximation, which wants
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import cache, reduce
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -48,23 +48,24 @@ class Jet:
 
     @property
     def value(self) -> Array:
-        return self._at(())
+        return self.at(())
 
     def __getitem__(self, key: int | Key) -> Array:
-        return self._at((key,) if isinstance(key, int) else tuple(sorted(key)))
+        return self.at((key,) if isinstance(key, int) else tuple(sorted(key)))
 
-    def _at(self, key: Key) -> Any:
+    def at(self, key: Key) -> Any:
+        """The derivative for a sorted key. It may be ``ZERO`` or ``ONE``."""
         if key not in self._known:
             self._known[key] = self._rule(key)
         return self._known[key]
 
     def __add__(self, other: Any) -> "Jet":
         other = Jet.of(other)
-        return Jet(lambda key: _plus(self._at(key), other._at(key)))
+        return Jet(lambda key: _plus(self.at(key), other.at(key)))
 
     def __sub__(self, other: Any) -> "Jet":
         other = Jet.of(other)
-        return Jet(lambda key: _minus(self._at(key), other._at(key)))
+        return Jet(lambda key: _minus(self.at(key), other.at(key)))
 
     def __rsub__(self, other: Any) -> "Jet":
         return Jet.of(other) - self
@@ -74,13 +75,13 @@ class Jet:
 
     def __mul__(self, other: Any) -> "Jet":
         if not isinstance(other, Jet):
-            return Jet(lambda key: _times(self._at(key), other))
+            return Jet(lambda key: _times(self.at(key), other))
 
         def leibniz(key: Key) -> Any:
             total = ZERO
             for (left, right), count in _splits(key):
-                if (factor := other._at(right)) is not ZERO:
-                    total = _plus(total, _times(self._at(left), _times(count, factor)))
+                if (factor := other.at(right)) is not ZERO:
+                    total = _plus(total, _times(self.at(left), _times(count, factor)))
             return total
 
         return Jet(leibniz)
@@ -90,7 +91,7 @@ class Jet:
 
     def take(self, places: Codes) -> "Jet":
         """The entries at some places of a jet that was worked out on a table."""
-        return Jet(lambda key: ZERO if self._at(key) is ZERO else np.take(self._at(key), places))
+        return Jet(lambda key: ZERO if self.at(key) is ZERO else np.take(self.at(key), places))
 
     def apply(self, series: Series, *arguments: Any) -> "Jet":
         """f(self), by Faà di Bruno's formula, where ``series(x, *arguments)`` gives f."""
@@ -100,12 +101,14 @@ class Jet:
         def chain(key: Key) -> Any:
             total = ZERO
             for blocks, count in _partitions(key):
-                inner = [self._at(block) for block in blocks]
-                if any(factor is ZERO for factor in inner):
-                    continue
-                while len(outer) <= len(blocks):
-                    outer.append(next(terms))
-                total = _plus(total, _times(outer[len(blocks)], reduce(_times, inner, count)))
+                inner = count
+                for block in blocks:
+                    if (inner := _times(inner, self.at(block))) is ZERO:
+                        break
+                else:
+                    while len(outer) <= len(blocks):
+                        outer.append(next(terms))
+                    total = _plus(total, _times(outer[len(blocks)], inner))
             return total
 
         return Jet(chain)
@@ -157,4 +160,6 @@ def _partitions(key: Key) -> list[tuple[tuple[Key, ...], Any]]:
     ways: list[Key] = [()]
     for _ in key:
         ways = [(*way, pile) for way in ways for pile in range(len(set(way)) + 1)]
-    return _counted(tuple(sorted(_deal(key, way, len(set(way))))) for way in ways)
+    # The highest derivative comes first, since it is the likeliest to be zero.
+    parted = (sorted(_deal(key, way, len(set(way))), key=lambda b: (-len(b), b)) for way in ways)
+    return _counted(map(tuple, parted))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import count, repeat
-from math import factorial, perm
+from math import perm
 
 import numpy as np
 
@@ -14,6 +14,7 @@ _LARGEST_EXPONENT = 700.0
 # Stirling's series in 1/x, 1/x^3, ... is good to 1e-15 from x = 10.
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 _STIRLING_FROM = 10
+_PAIRS = np.array([[j * (9.0 - j)] for j in range(5)])
 
 
 def exp(x: Array) -> Iterator[Array]:
@@ -35,11 +36,6 @@ def reciprocal(x: Array) -> Iterator[Array]:
 def log(x: Array) -> Iterator[Array]:
     yield np.log(x)
     yield from reciprocal(x)
-
-
-def log1p(x: Array) -> Iterator[Array]:
-    yield np.log1p(x)
-    yield from reciprocal(1 + x)
 
 
 def log1mexp(x: Array) -> Iterator[Array]:
@@ -123,31 +119,58 @@ def stirling(x: Array) -> Iterator[Array]:
     Densities written with this remainder keep their digits where log Γ terms would cancel.
     SciPy's polygamma is also twenty times slower than these few products.
     """
-    x = np.asarray(x, dtype=float)
-    small = x < _STIRLING_FROM
-    inverse = 1 / np.where(small, x + _STIRLING_FROM, x)
-    square, low = inverse * inverse, x[small]
+    flat = np.array(x, dtype=float).ravel()
+    small = np.flatnonzero(flat < _STIRLING_FROM)
+    places = slice(None) if len(small) == len(flat) else small
+    shifts = _stirling_shifts(flat[places].copy())
+    flat[places] += _STIRLING_FROM
+    power = inverse = 1 / flat
+    square = inverse * inverse
     for order in count():
-        total = np.zeros(x.shape)
-        for place, weight in reversed(list(enumerate(_STIRLING))):
+        weights = [(-1) ** order * w * perm(2 * j + order, order) for j, w in enumerate(_STIRLING)]
+        total = square * weights[-1]
+        for weight in weights[-2:0:-1]:
+            total += weight
             total *= square
-            total += weight * perm(2 * place + order, order)
-        total *= (-1) ** order * inverse ** (order + 1)
-        total[small] += _stirling_shift(low, order)
-        yield total
-
-
-def _stirling_shift(x: Array, order: int) -> Array:
-    """A derivative of the remainder at x less that at x + 10, by Γ(x + 1) = x Γ(x)."""
-    steps, high = x + np.arange(_STIRLING_FROM)[:, None], x + _STIRLING_FROM
-    if order == 0:
-        logs = np.log(steps.prod(0))
-        return (high - 0.5) * np.log(high) - (x - 0.5) * np.log(x) - _STIRLING_FROM - logs
-    inverse = power = 1 / steps
-    for _ in range(order - 1):
+        total += weights[0]
+        total *= power
+        if len(small):
+            total[places] += next(shifts)
+        yield total.reshape(np.shape(x))
         power = power * inverse
-    halves = power.sum(0) + (high**-order - power[0]) / 2
-    shift = factorial(order - 1) * halves
-    if order == 1:
-        return np.log(high / x) - shift
-    return (-1) ** order * (shift + factorial(order - 2) * (high ** (1 - order) - x ** (1 - order)))
+
+
+def _stirling_shifts(x: Array) -> Iterator[Array]:
+    """The remainder at x less that at x + 10, by Γ(x + 10) = x (x + 1) ... (x + 9) Γ(x).
+
+    The factors pair up, (x + j)(x + 9 - j) = w + j (9 - j) for w = x (x + 9), and v is dw / dx.
+    """
+    high, pairs = x + 10, x * (x + 9) + _PAIRS
+    log_ratio = np.log(high / x)
+    yield (x - 0.5) * log_ratio + 10 * (np.log(high) - 1) - np.log(pairs.prod(0))
+    v, r, s, inverse = 2 * x + 9, 1 / x, 1 / high, 1 / pairs
+    first = inverse.sum(0)
+    yield log_ratio + (r - s) / 2 - v * first
+    squares, v2, r2, s2 = inverse * inverse, v * v, r * r, s * s
+    second = squares.sum(0)
+    yield s - r + (s2 - r2) / 2 + v2 * second - 2 * first
+    third, r3, s3 = (squares * inverse).sum(0), r2 * r, s2 * s
+    yield r2 - s2 + r3 - s3 + v * (6 * second - 2 * v2 * third)
+    fourth = (squares * squares).sum(0)
+    yield 2 * (s3 - r3) + 3 * (s2 * s2 - r2 * r2) + 12 * second + 6 * v2 * (v2 * fourth - 4 * third)
+
+
+def log_rising(a: Array, y: Array) -> Iterator[Array]:
+    """log Γ(a + y) - log Γ(a) - (y log y - y) for counts y, with its digits when a or y is huge."""
+    rests = map(np.subtract, stirling(a + y), stirling(a))
+    r = 1 / a
+    growth = np.log1p(y * r)
+    yield (a - 0.5) * growth + y * np.log1p(a / np.maximum(y, 1)) + next(rests)
+    s = 1 / (a + y)
+    gap = y * r * s
+    yield growth + gap / 2 + next(rests)
+    both = r + s
+    yield next(rests) - gap * (1 + both / 2)
+    squares = r * both + s * s
+    yield next(rests) + gap * (both + squares)
+    yield next(rests) - gap * (2 * squares + 3 * both * (r * r + s * s))
