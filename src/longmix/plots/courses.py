@@ -1,6 +1,7 @@
 """Units over time. Tables of rows have ``unit, group, time, response``, and perhaps ``fitted``."""
 
 from collections.abc import Mapping, Sequence
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
+from numpy.polynomial import Polynomial
 
-from longmix.arrays import Array
+from longmix.arrays import Array, Codes
 from longmix.plots.sheet import Sheet
 from longmix.plots.style import GREY, INK, Scene, colour, opacity, stroke
 
@@ -19,7 +21,9 @@ _HALO = [withStroke(linewidth=4.2, foreground="white")]
 _DOT: dict[str, Any] = {"marker": "o", "linestyle": "none", "markeredgewidth": 0}
 # Beyond this many, marks are kept as an image inside a PDF or SVG.
 _MOST_VECTORS = 5_000
-_JITTERED = "Responses are jittered."
+_MOST_POINTS, _MOST_IN_A_PANEL = 20_000, 2_000
+# A line is drawn through its least and greatest values in this many stretches, or fewer.
+_STRETCHES = 1_000
 
 
 class Layer(NamedTuple):
@@ -41,10 +45,10 @@ def trajectories(
     apart = len(layers) == 1 and len(groups) > 1 and not isinstance(ax, Axes)
     together = len(groups) > 1 and not apart
     cells = [(layers[0], [g]) for g in groups] if apart else [(x, [*groups]) for x in layers]
-    sheet = Sheet(ax, len(cells), share="xy")
+    sheet, notes = Sheet(ax, len(cells), share="xy"), list(notes)
     for axes, (layer, shown) in zip(sheet.axes, cells, strict=True):
         rows = layer.rows[layer.rows["group"].isin(shown)]
-        _units(axes, rows, scene, together)
+        notes.append(_units(axes, rows, scene, together))
         for g in shown:
             mean = layer.mean[layer.mean["group"] == g]
             style = stroke(g) if together else {"color": INK}
@@ -64,7 +68,7 @@ def trajectories(
             (Line2D([], [], lw=2.2, **stroke(g)), f"{scene.by} = {scene.groups[g]}") for g in groups
         ]
     sheet.legend([entry for entry in key if entry[1]])
-    return sheet.finish(*notes, _JITTERED * _is_discrete(scene))
+    return sheet.finish(*notes, "Responses are jittered." if _is_discrete(scene) else "")
 
 
 def unit_panels(
@@ -79,31 +83,24 @@ def unit_panels(
     A model's rows may have a ``population`` column, which is drawn too.
     """
     count = len(units)
-    columns = min(count, max(3, round(np.sqrt(1.8 * count))), 6 + 2 * (count > 48))
+    columns = min(count, max(3, round(np.sqrt(1.8 * count))), 8 if count > 48 else 6)
     size = (float(np.clip(7.2 / columns, 1.4, 4.5)), 2.6 if count <= 3 else 1.7)
-    columns = -(-count // -(-count // columns))
-    sheet = Sheet(ax, count, columns=columns, size=size, share="xy")
+    columns = ceil(count / ceil(count / columns))
+    apart = not len(scene.time.labels) and _is_staggered(next(iter(models.values())))
+    sheet = Sheet(ax, count, columns=columns, size=size, share="y" if apart else "xy")
+    notes = [*notes, "Each panel has its own range of times." if apart else ""]
     key: dict[str, Any] = {}
     for axes, (unit, title) in zip(sheet.axes, units.items(), strict=True):
-        own = [rows[rows["unit"] == unit].sort_values("time") for rows in models.values()]
-        seen = max(own, key=len)
-        times, values = scene.time.place(seen["time"]), seen["response"].to_numpy()
-        (key["Observed"],) = axes.plot(times, values, c=INK, ms=3.2, zorder=4, alpha=0.8, **_DOT)
-        if np.ptp(times) > 0:
-            ends = np.array([times.min(), times.max()])
-            line = np.polynomial.Polynomial.fit(times, values, 1)(ends)
-            (key["Own least-squares line"],) = axes.plot(ends, line, color="#A8A8A8", lw=2.4)
-        for place, (name, rows) in enumerate(zip(models, own, strict=True)):
-            if "fitted" not in rows:
-                continue
-            times, dot = scene.time.place(rows["time"]), "_" if len(rows) == 1 else ""
-            (key[name],) = axes.plot(times, rows["fitted"], lw=1.5, marker=dot, **stroke(place))
-            if "population" in rows:
-                style = {"lw": 1.3, "marker": dot, **stroke(1)}
-                (key["Population mean"],) = axes.plot(times, rows["population"], **style)
+        own = {name: x[x["unit"] == unit].sort_values("time") for name, x in models.items()}
+        seen = max(own.values(), key=len)
+        shown, note = _sample(len(seen), _MOST_IN_A_PANEL)
+        key |= _responses(axes, scene.time.place(seen["time"]), seen["response"].to_numpy(), shown)
+        key |= _fits(axes, own, scene)
+        notes.append(note)
         sheet.title(axes, title)
         axes.tick_params(labelsize="small")
     sheet.mark(scene.time, scene.response)
+    key["Observed"] = Line2D([], [], color=INK, markersize=3.2, **_DOT)
     sheet.legend([(handle, name) for name, handle in key.items()])
     return sheet.finish(*notes)
 
@@ -120,26 +117,80 @@ def _is_discrete(scene: Scene) -> bool:
     return bool(len(scene.response.labels) or len(scene.response.ticks))
 
 
-def _units(ax: Axes, rows: pd.DataFrame, scene: Scene, tinted: bool) -> None:
-    rows = rows.sort_values(["unit", "group", "time"])
+def _is_staggered(rows: pd.DataFrame) -> bool:
+    """Whether most units would fill only a sliver of a common time axis."""
+    ends = rows.groupby("unit")["time"].agg(["min", "max"])
+    return 0 < (ends["max"] - ends["min"]).median() < 0.15 * np.ptp(rows["time"])
+
+
+def _responses(ax: Axes, times: Array, values: Array, shown: Codes) -> dict[str, Line2D]:
+    """One unit's points, which lie under the lines if they would hide them, and its own line."""
+    style = {"color": INK, "zorder": 4} if len(shown) <= 40 else {"color": GREY, "zorder": 1}
+    size, alpha = 3.2 if len(shown) <= 200 else 2, opacity(len(shown), 60)
+    (points,) = ax.plot(times[shown], values[shown], ms=size, alpha=alpha, **style, **_DOT)
+    if not np.ptp(times) > 0:
+        return {"Observed": points}
+    ends = times[[0, -1]]
+    (line,) = ax.plot(ends, Polynomial.fit(times, values, 1)(ends), color="#A8A8A8", lw=2.4)
+    return {"Observed": points, "Own least-squares line": line}
+
+
+def _fits(ax: Axes, models: Mapping[str, pd.DataFrame], scene: Scene) -> dict[str, Line2D]:
+    lines = {}
+    for place, (name, rows) in enumerate(models.items()):
+        curves = {"fitted": (name, 1.5, place), "population": ("Population mean", 1.3, 1)}
+        for column, (label, width, shade) in curves.items():
+            if column in rows:
+                points = np.column_stack([scene.time.place(rows["time"]), rows[column]])
+                style = {"lw": width, "marker": "_" if len(rows) == 1 else "", **stroke(shade)}
+                (lines[label],) = ax.plot(*_outline(points).T, **style)
+    return lines
+
+
+def _units(ax: Axes, rows: pd.DataFrame, scene: Scene, tinted: bool) -> str:
+    """Draw a line a unit, and any points. Gives a note if those are a sample."""
+    rows, modelled = rows.sort_values(["unit", "group", "time"]), "fitted" in rows
     unit, group = rows["unit"].to_numpy(), rows["group"].to_numpy()
     times, seen = scene.time.place(rows["time"]), rows["response"].to_numpy(float)
     starts = np.flatnonzero(np.diff(unit, prepend=-1) | np.diff(group, prepend=-1))
     sizes, dense = np.diff(starts, append=len(rows)), len(rows) > _MOST_VECTORS
-    tints = np.array([colour(g) for g in range(len(scene.groups))])[group]
-    modelled = "fitted" in rows
+    tints = np.array([colour(g) for g in range(len(scene.groups))])
     if _is_discrete(scene):
         shifts = np.random.default_rng(0).uniform(-1, 1, len(rows))
-        seen = seen + (
-            0.04 * shifts if modelled else 0.08 * np.repeat(shifts[: len(starts)], sizes)
-        ) * (1 + 2 * (len(scene.response.labels) > 2))
-    values: Array = rows["fitted"].to_numpy() if modelled else seen
+        shifts = 0.04 * shifts if modelled else 0.08 * np.repeat(shifts[: len(starts)], sizes)
+        seen = seen + shifts * (3 if len(scene.response.labels) > 2 else 1)
     # A unit with one row has no line to show it.
-    dotted = np.full(len(rows), True) if modelled else np.repeat(sizes == 1, sizes)
-    faces = GREY if modelled and not tinted else tints[dotted]
+    dotted, note = _sample(len(rows), _MOST_POINTS) if modelled else (starts[sizes == 1], "")
+    faces = GREY if modelled and not tinted else tints[group[dotted]]
     faint = opacity(len(rows), 120)
     ax.scatter(times[dotted], seen[dotted], 11, faces, lw=0, alpha=faint, rasterized=dense)
-    lines = np.split(np.column_stack([times, values]), starts[1:])
-    style: dict[str, Any] = {"lw": 0.9, "alpha": opacity(len(starts), 12), "rasterized": dense}
-    ax.add_collection(LineCollection(lines, colors=tints[starts].tolist(), **style))
+    points = np.column_stack([times, rows["fitted"] if modelled else seen])
+    lines = [_outline(line) for line in np.split(points, starts[1:])]
+    style: dict[str, Any] = {"lw": 0.9, "alpha": opacity(_crowding(lines), 12), "rasterized": dense}
+    ax.add_collection(LineCollection(lines, colors=tints[group[starts]].tolist(), **style))
     ax.autoscale_view()
+    return note
+
+
+def _sample(count: int, most: int) -> tuple[Codes, str]:
+    if count <= most:
+        return np.arange(count), ""
+    chosen = np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+    return chosen, f"A panel shows a random sample of at most {most:,} responses."
+
+
+def _outline(line: Array) -> Array:
+    """Points (n, 2) in time order, less those that a figure is too coarse to show."""
+    if len(line) <= 4 * _STRETCHES or not np.ptp(line[:, 0]):
+        return line
+    times, values = line[:, 0], pd.Series(line[:, 1]).dropna()
+    stretch = np.rint(_STRETCHES * (times[values.index] - times[0]) / np.ptp(times))
+    stretches = values.groupby(stretch)
+    return line[np.unique([0, len(line) - 1, *stretches.idxmin(), *stretches.idxmax()])]
+
+
+def _crowding(lines: Sequence[Array]) -> float:
+    """How many lines cross a typical time, counting a long series as several."""
+    ends = np.array([line[[0, -1], 0] for line in lines if len(line)]).reshape(-1, 2)
+    weights = [1 + len(line) // 200 for line in lines if len(line)]
+    return float(np.diff(ends)[:, 0] @ weights / (np.ptp(ends) or 1)) if len(ends) else 0.0

@@ -33,8 +33,9 @@ def covariance(
     (empirical, fitted), places = sds.columns, np.arange(len(sds))
     lines = spread.plot(places, sds[empirical], "o", color=INK, mfc="white", zorder=3)
     lines += spread.plot(places, sds[fitted], color=BLUE, lw=1.8)
-    spread.set_ylim(0, 1.15 * sds.max().max())
-    spread.legend(lines, list(sds.columns), frameon=False, loc="lower right", fontsize="small")
+    spread.set_ylim(0, 1.25 * sds.max().max())
+    key: dict[str, Any] = {"loc": "upper center", "ncols": 2, "borderaxespad": 0}
+    spread.legend(lines, list(sds.columns), frameon=False, fontsize="small", **key)
     Scale(str(sds.index.name), list(sds.index)).mark(spread.xaxis, 2.5)
     sheet.title(spread, f"SD of {response}")
     for axes, (name, matrix) in zip(maps, correlations.items(), strict=True):

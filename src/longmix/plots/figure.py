@@ -25,12 +25,15 @@ class Picture(Figure):
         pyplot.show()
 
     def _repr_png_(self) -> bytes:
-        return png(self)
+        image = BytesIO()
+        self.savefig(image, format="png", dpi=self.dpi, facecolor="white")
+        return image.getvalue()
 
 
-def png(figure: Figure, dpi: float | None = None) -> bytes:
-    image = BytesIO()
-    figure.savefig(image, format="png", dpi=dpi or figure.dpi, facecolor="white")
+def png(figure: Figure, dpi: float) -> bytes:
+    """For a figure that no user holds, since it is changed. ``savefig`` would draw it twice."""
+    figure.set(dpi=dpi, facecolor="white")
+    FigureCanvasAgg(figure).print_png(image := BytesIO())
     return image.getvalue()
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -57,7 +58,9 @@ class Sheet:
 
     def title(self, ax: Axes, text: object, lines: int = 2) -> None:
         size, letters = ("medium", 11) if self.size[0] > 2 else ("small", 12)
-        ax.set_title(literal(text, int(letters * self.size[0]), lines), fontsize=size, pad=4)
+        # Without y, Matplotlib measures the whole panel at every draw to place the title.
+        place: dict[str, Any] = {"y": 1, "pad": 4} if self.own else {"pad": 4}
+        ax.set_title(literal(text, int(letters * self.size[0]), lines), fontsize=size, **place)
 
     def legend(self, entries: Sequence[tuple[Any, str]]) -> None:
         """A key above the panels, or inside the user's first axes."""
@@ -91,6 +94,8 @@ class Sheet:
                 ax = self.axes[-1]
                 place: dict[str, Any] = {"xycoords": ("axes fraction", ax.xaxis.label), "va": "top"}
                 ax.annotate(note, (0, 0), (0, -4), textcoords="offset points", **place, **_NOTE)
+        if self.own and rcParams["text.parse_math"] and not rcParams["text.usetex"]:
+            return self.figure
         owners: Sequence[Artist] = [self.figure] if self.own else self.axes
         for text in (found for owner in owners for found in owner.findobj(Text)):
             # Whatever the user's settings, labels are escaped for Matplotlib and never reach TeX.

@@ -37,7 +37,7 @@ def stroke(place: int) -> dict[str, Any]:
     return {"color": colour(place), "linestyle": _DASHES[place % len(_DASHES)]}
 
 
-def opacity(count: int, solid: float) -> float:
+def opacity(count: float, solid: float) -> float:
     """Fainter as there are more than ``solid`` marks, so that their density shows."""
     return float(np.clip((solid / max(count, 1)) ** 0.6, 0.08, 0.8))
 
@@ -46,6 +46,21 @@ def literal(label: object, width: int = 48, lines: int = 2) -> str:
     """A user's text, wrapped and cut short, with no dollar sign left to start mathematics."""
     pieces = textwrap.wrap(printable(label), width, break_on_hyphens=False)
     return ("\n".join(pieces[:lines]) + "…" * (len(pieces) > lines)).replace("$", r"\$")
+
+
+class _RoundTicks(MaxNLocator):
+    """Matplotlib's ticks, but fewer where their labels would run together over so many inches."""
+
+    def __init__(self, inches: float, whole: bool) -> None:
+        super().__init__("auto", steps=[1, 2, 5, 10], integer=whole)
+        self.letters = 11 * inches
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        ticks = np.asarray(super().tick_values(vmin, vmax))
+        width = 1 + max(len(f"{x:.7g}") for x in ticks)
+        if width * (len(ticks) - 2) <= self.letters:
+            return ticks
+        return ticks[np.rint(ticks / (ticks[1] - ticks[0])) % 2 == 0]
 
 
 @dataclass(frozen=True)
@@ -79,7 +94,7 @@ class Scale:
             axis.set_ticks(list(self.ticks), [f"{x:g}".replace("-", "−") for x in self.ticks])
         else:
             whole = bool(len(self.ticks)) and not np.mod(self.ticks, 1).any()
-            axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=whole))
+            axis.set_major_locator(_RoundTicks(inches if across else np.inf, whole))
 
     def _ticks_fit(self, room: int) -> bool:
         if not 1 < len(self.ticks) <= min(room, _MOST_TICKS):

@@ -13,7 +13,8 @@ def effect_letter(model: Model, place: int) -> str:
 
 
 def family_name(family: Family) -> str:
-    return "zero-inflated " * family.inflated + (family.title or family.name)
+    name = family.title or family.name
+    return f"zero-inflated {name}" if family.inflated else name
 
 
 def structure_name(typed: Structured) -> str:
@@ -23,4 +24,4 @@ def structure_name(typed: Structured) -> str:
 def correlation_html(typed: Structured) -> str:
     """The correlation of two distinct rows, where a short formula gives it."""
     formula = STRUCTURES[typed.name].correlation_html
-    return "(1 − nugget) " * bool(formula and typed.options.get("nugget")) + formula
+    return f"(1 − nugget) {formula}" if formula and typed.options.get("nugget") else formula

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
-from longmix.design import RandomTerm
 from longmix.families import CATEGORICAL
-from longmix.formula import Random, Structured
+from longmix.formula import Structured
 from longmix.likelihood.model import Model
 from longmix.report.names import correlation_html, effect_letter, family_name, structure_name
 from longmix.tables.formatting import printable
@@ -18,18 +17,14 @@ def equations(model: Model, working: bool) -> list[Markup]:
     """``working`` says that the model is GEE's, with only means and a working covariance."""
     coding = model.coding
     lines = [*_response(model, working), _predictor(model)]
-    for place, (typed, term) in enumerate(
-        zip(coding.plan.formula.random, coding.random, strict=True)
-    ):
-        lines.append(_effects(model, place, typed, term))
+    lines += [_effects(model, place) for place in range(len(coding.random))]
     lines += _errors(model, working)
     if coding.dispersion is not None:
         symbol = _row("σ" if model.family.support == "real" else "φ")
         lines.append(_sum(_html("log {} =", symbol), _products("δ", coding.dispersion.names)))
     if coding.zero_inflation is not None:
-        lines.append(
-            _sum(_html("logit {} =", _row("π")), _products("γ", coding.zero_inflation.names))
-        )
+        terms = _products("γ", coding.zero_inflation.names)
+        lines.append(_sum(_html("logit {} =", _row("π")), terms))
     return lines
 
 
@@ -52,7 +47,9 @@ def _response(model: Model, working: bool) -> Iterator[Markup]:
         if family.dispersion is not None:
             phi = _row("φ") if spec.dispersion else _symbol("φ")
             line += _html(" and {} {}", family.dispersion, phi)
-        yield line + _html(", or else 0 with probability {}", _row("π")) * family.inflated
+        if family.inflated:
+            line += _html(", or else 0 with probability {}", _row("π"))
+        yield line
 
 
 def _predictor(model: Model) -> Markup:
@@ -67,25 +64,20 @@ def _predictor(model: Model) -> Markup:
     for place, term in enumerate(coding.random):
         level = [f"{term.factor.name}(i)"] * bool(term.factor.columns)
         level += [f"{name}(i)" for name in term.within.index] if term.within else []
-        numbered = len(term.columns.names) > 1
-        terms += _products(
-            effect_letter(model, place),
-            term.columns.names,
-            f",{','.join(level)}{category}",
-            numbered,
-        )
+        names, below = term.columns.names, f",{','.join(level)}{category}"
+        terms += _products(effect_letter(model, place), names, below, numbered=len(names) > 1)
     return _sum(left + " =", terms or [Markup("0")])
 
 
-def _effects(model: Model, place: int, typed: Random, term: RandomTerm) -> Markup:
+def _effects(model: Model, place: int) -> Markup:
+    typed, term = model.coding.plan.formula.random[place], model.coding.random[place]
     letter, level = effect_letter(model, place), term.factor.name
     b, ending = _symbol(letter, level), ", summing to zero" * term.constrained
     if typed.structured is not None and term.within is not None:
         if term.within.structure.walk:
             return _html("{} ~ {} with normal steps{}", b, structure_name(typed.structured), ending)
-        return _html(
-            "{} ~ N(0, {});{}{}", b, _symbol("D", letter), _correlated(typed.structured), ending
-        )
+        correlated = _correlated(typed.structured)
+        return _html("{} ~ N(0, {});{}{}", b, _symbol("D", letter), correlated, ending)
     if len(term.columns.names) == 1 and not model.means:
         return _html("{} ~ N(0, {}<sup>2</sup>){}", b, _symbol("σ", letter), ending)
     shape = "diagonal" if term.independent else "unstructured"
@@ -110,10 +102,8 @@ def _errors(model: Model, working: bool) -> list[Markup]:
 
 
 def _correlated(typed: Structured) -> Markup:
-    formula = correlation_html(typed)
-    return _html(" covariance: {}", structure_name(typed)) + Markup(
-        f", with correlation {formula}" * bool(formula)
-    )
+    name, formula = _html(" covariance: {}", structure_name(typed)), correlation_html(typed)
+    return name + Markup(f", with correlation {formula}") if formula else name
 
 
 def _products(
@@ -122,13 +112,11 @@ def _products(
     """A coefficient times each column. The intercept's is number 0."""
     terms = []
     for number, name in enumerate(names, int(names[:1] != ("Intercept",))):
-        coefficient = _symbol(letter, (str(number) * numbered + more).strip(","))
-        terms.append(
-            coefficient if name == "Intercept" else _html("{} {}", coefficient, _named(name))
-        )
-    return (
-        terms if len(terms) <= _MOST_TERMS else [*terms[: _MOST_TERMS - 2], Markup("⋯"), terms[-1]]
-    )
+        symbol = _symbol(letter, f"{number if numbered else ''}{more}".strip(","))
+        terms.append(symbol if name == "Intercept" else _html("{} {}", symbol, _named(name)))
+    if len(terms) > _MOST_TERMS:
+        terms[_MOST_TERMS - 2 : -1] = [Markup("⋯")]
+    return terms
 
 
 def _sum(left: Markup, terms: Sequence[Markup]) -> Markup:
@@ -145,7 +133,7 @@ def _row(letter: str) -> Markup:
 
 
 def _symbol(letter: str, below: str = "") -> Markup:
-    return _html("<var>{}</var>" + "<sub>{}</sub>" * bool(below), letter, below)
+    return _html("<var>{}</var><sub>{}</sub>" if below else "<var>{}</var>", letter, below)
 
 
 def _html(pattern: str, *values: str) -> Markup:

@@ -55,7 +55,9 @@ def _terms(columns: Columns) -> str:
         if len(factors) > 1:
             return f"the {' × '.join(factors)} interaction"
         plain = term in columns.categorical and columns.variables.get(term) == (term,)
-        return term + " (categorical)" * plain if factors else "an intercept"
+        if not factors:
+            return "an intercept"
+        return f"{term} (categorical)" if plain else term
 
     return listing((words(term) for term, kept in columns.terms.items() if kept), _MOST_NAMED)
 
@@ -75,7 +77,7 @@ def _random(typed: Random, term: RandomTerm) -> str:
             f"{'effects' if slopes[1:] else 'an effect'} of {listing(slopes, _MOST_NAMED)}"
         )
     joint = ", independent" if term.independent else ", with unstructured covariance"
-    return f"{' and '.join(effects)}{levels}{joint * (len(names) > 1)}{constraint}"
+    return f"{' and '.join(effects)}{levels}{joint if len(names) > 1 else ''}{constraint}"
 
 
 def _covariance(model: Model) -> str:
@@ -89,7 +91,9 @@ def _errors(model: Model) -> str:
     spec = model.coding.spec
     if model.family.support != "real" or spec.residual:
         return ""
-    return "independent" + ", with constant variance" * (not (spec.dispersion or spec.weights))
+    return (
+        "independent" if spec.dispersion or spec.weights else "independent, with constant variance"
+    )
 
 
 def _structure(typed: Structured, within: Within, inside: str = "") -> str:
@@ -98,17 +102,20 @@ def _structure(typed: Structured, within: Within, inside: str = "") -> str:
         for name, value in typed.options.items()
         if value is not False
     ]
-    options += ["a variance for each occasion"] * within.structure.heterogeneous
-    options += [f"separate parameters for each level of {within.by}"] * bool(within.by)
+    if within.structure.heterogeneous:
+        options.append("a variance for each occasion")
+    if within.by:
+        options.append(f"separate parameters for each level of {within.by}")
     over = f" over {listing(within.index)}" * bool(within.index)
-    return f"{structure_name(typed)}{over}{inside}" + f", with {listing(options)}" * bool(options)
+    name = f"{structure_name(typed)}{over}{inside}"
+    return f"{name}, with {listing(options)}" if options else name
 
 
 def _weights(model: Model) -> str:
     name, family = model.coding.spec.weights, model.family
+    if not name:
+        return ""
+    if family.support == "binomial":
+        return f"{name}, the number of trials"
     role = "which divides the error variance" if family.precision_weights else "a prior weight"
-    return (
-        f"{name}, {'the number of trials' if family.support == 'binomial' else role}"
-        if name
-        else ""
-    )
+    return f"{name}, {role}"

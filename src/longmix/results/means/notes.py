@@ -10,6 +10,8 @@ from longmix.estimands.means import MarginalMeans
 from longmix.estimands.response import is_linear
 from longmix.families import CATEGORICAL
 
+_MOST_MEANS = 12
+
 
 def describe(means: MarginalMeans) -> list[str]:
     return [_quantity(means), _averaging(means), _holding(means), _exposure(means)]
@@ -52,12 +54,20 @@ def _averaging(means: MarginalMeans) -> str:
 
 def _holding(means: MarginalMeans) -> str:
     request, variables, phrases = means.request, means.coding.variables, []
+    numbers = [
+        name
+        for name in means.variables
+        if name in variables and not (variables[name].levels or request.held.get(name))
+    ]
+    centred = [] if request.average == "observed" else numbers
     for name in means.variables:
         if values := request.held.get(name):
             averaged = "the average over " * (len(values) > 1)
             phrases.append(f"{averaged}{name} = {', '.join(map(cell_label, values))}")
-        elif request.average != "observed" and name in variables and not variables[name].levels:
+        elif name in centred and len(centred) <= _MOST_MEANS:
             phrases.append(f"{name} = {_mean(means, name)} (its mean)")
+    if len(centred) > _MOST_MEANS:
+        phrases.append(f"the means of {listing(centred, 6)}")
     return f"At {listing(phrases)}." if phrases else ""
 
 
