@@ -47,9 +47,10 @@ def data_facts(design: Design) -> list[tuple[str, str]]:
     facts = [("Data", ", ".join(used))]
     if design.dropped_rows:
         lost = [f"{counted(n, 'level')} of {name}" for name, n in design.dropped_units.items() if n]
-        cause = "a missing value" + " or zero weight" * bool(design.coding.spec.weights)
-        text = f"{counted(design.dropped_rows, 'row')} with {cause}"
-        facts.append(("Dropped", text + f", and so {listing(lost)}" * bool(lost)))
+        text = f"{counted(design.dropped_rows, 'row')} with a missing value"
+        if design.coding.spec.weights:
+            text += " or zero weight"
+        facts.append(("Dropped", f"{text}, and so {listing(lost)}" if lost else text))
     return facts
 
 

@@ -39,8 +39,8 @@ def write(path: StrPath, record: Record) -> None:
             # Left to itself, zipfile would record the time and the operating system.
             entry = zipfile.ZipInfo(name)
             entry.create_system, entry.external_attr = 3, 0o600 << 16
-            packed = small and _shrinks(content)
-            archive.writestr(entry, content, zipfile.ZIP_DEFLATED * packed, compresslevel=1)
+            method = zipfile.ZIP_DEFLATED if small and _shrinks(content) else zipfile.ZIP_STORED
+            archive.writestr(entry, content, method, compresslevel=1)
 
 
 def read(path: StrPath) -> Record:

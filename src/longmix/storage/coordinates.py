@@ -52,10 +52,8 @@ def restored_parameters(model: Model, record: Record) -> tuple[Array, Array, Con
         raise not_reproduced("the names of its parameters")
     origins, units = _layout(model)
     conversion = Conversion((record["origins"] - origins) / units, record["units"] / units)
-    beta, theta = (
-        np.array(record["beta"], float),
-        conversion.theta(np.array(record["values"], float)),
-    )
+    beta = np.array(record["beta"], float)
+    theta = conversion.theta(np.array(record["values"], float))
     # A written coefficient may be what is left when large terms cancel.
     sizes = np.abs(model.basis).sum(1) * np.abs(beta).max(initial=0)
     if not np.allclose(model.basis @ beta, record["coefficients"], 0, 1e-6 * sizes, equal_nan=True):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from longmix.covariance import Block, Residual
-from longmix.design import Design, Spec, build
+from longmix.design import Coding, Design, Spec, build
 from longmix.design.table import label_text
 from longmix.errors import ModelError
 from longmix.families import get_family
@@ -53,12 +53,17 @@ def design_record(model: Model, design: Design, rows: bool) -> Record:
     if rows:
         assert design.source is not None
         return record | {"rows": rows_record(design.source, coding)}
+    check_anonymous(coding, "a file")
+    return record | {"coding": coding_record(coding), "scales": _scales_record(model)}
+
+
+def check_anonymous(coding: Coding, what: str) -> None:
+    """Refuse to make ``what`` without rows, if the units' labels would be in it even so."""
     if coding.unit is not None and coding.names_units:
         raise ModelError(
             f"This model has a parameter for each level of {coding.unit.name}, so its tables name "
-            "the units, which a file without rows must not. Relabel them, and keep the rows."
+            f"the units, which {what} without rows must not. Relabel them, and keep the rows."
         )
-    return record | {"coding": coding_record(coding), "scales": _scales_record(model)}
 
 
 def restored_design(record: Record) -> Design:

@@ -18,23 +18,23 @@ _STILL = 'It still has its tables, and the plots "means", "dropout", "correlatio
 class ExplorationWithoutRows(Exploration):
     """The tables of a first look. Means and covariances of fewer than three units are blank."""
 
-    _record: Record
+    record: Record
 
     @property
     def n_units(self) -> int:
-        return self._record["findings"]["units"]
+        return self.record["findings"]["units"]
 
     @property
     def nobs(self) -> int:
-        return self._record["findings"]["responses"]
+        return self.record["findings"]["responses"]
 
     @property
     def balanced(self) -> bool:
-        return self._record["findings"]["balanced"]
+        return self.record["findings"]["balanced"]
 
     @property
     def equally_spaced(self) -> bool:
-        return self._record["findings"]["equally_spaced"]
+        return self.record["findings"]["equally_spaced"]
 
     @property
     def rows(self) -> NoReturn:

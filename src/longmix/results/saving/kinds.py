@@ -88,7 +88,7 @@ def _exploration(record: Record) -> Exploration:
     return (
         Exploration(**fields)
         if "rows" in record
-        else ExplorationWithoutRows(**fields, _record=record)
+        else ExplorationWithoutRows(**fields, record=record)
     )
 
 

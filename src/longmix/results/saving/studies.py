@@ -15,12 +15,12 @@ _COUNTS = ("studies", "fitted", "rejected", "singular", "rows")
 
 def many_record(many: ManyFits, rows: bool) -> Record:
     return {
-        "model": spec_record(many._spec),
+        "model": spec_record(many.spec),
         "formula": many.formula,
         "responses": many.responses.tolist(),
-        "fits": [_fits_record(fits) for fits in many._fits],
-        "errors": [[place, _reason(text, rows)] for place, text in sorted(many._errors.items())],
-        "warnings": many._warnings,
+        "fits": [_fits_record(fits) for fits in many.batches],
+        "errors": [[place, _reason(text, rows)] for place, text in sorted(many.failures.items())],
+        "warnings": many.warnings,
     }
 
 
@@ -30,30 +30,30 @@ def restored_many(x: Record) -> ManyFits:
 
 
 def power_record(power: Power, rows: bool) -> Record:
-    sizes = zip(power._sizes, power._tallies, strict=True)
+    sizes = zip(power.sizes, power.tallies, strict=True)
     return {
-        "model": spec_record(power._spec),
-        "hypothesis": power._hypothesis,
-        "effect": power._effect,
+        "model": spec_record(power.spec),
+        "hypothesis": power.hypothesis,
+        "effect": power.effect,
         "alpha": float(power.alpha),
         "alternative": power.alternative,
         "target": float(power.target),
-        "size_step": power._rotation,
+        "size_step": power.size_step,
         "sizes": [{"units": units, **_tally_record(tally, rows)} for units, tally in sizes],
     }
 
 
 def restored_power(x: Record) -> Power:
     return Power(
-        _spec=restored_spec(x["model"]),
-        _test=x["hypothesis"],
-        _effect=x["effect"],
+        spec=restored_spec(x["model"]),
+        test=x["hypothesis"],
+        effect=x["effect"],
         alpha=x["alpha"],
         alternative=x["alternative"],
         target=x["target"],
-        _rotation=x["size_step"],
-        _sizes=[size["units"] for size in x["sizes"]],
-        _tallies=[_tally(size) for size in x["sizes"]],
+        size_step=x["size_step"],
+        sizes=[size["units"] for size in x["sizes"]],
+        tallies=[_tally(size) for size in x["sizes"]],
     )
 
 

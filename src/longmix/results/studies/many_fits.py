@@ -1,9 +1,7 @@
 """The result of ``lx.fit_many``."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -57,8 +55,8 @@ class ManyFits(Summarised):
         warnings: Sequence[str],
     ) -> None:
         self.formula, self.responses = formula, pd.Index(names, name="response")
-        self._spec, self._fits = spec, [group for group in fits if len(group.places)]
-        self._errors, self._warnings = dict(errors), tuple(warnings)
+        self.spec, self.batches = spec, [group for group in fits if len(group.places)]
+        self.failures, self.warnings = dict(errors), tuple(warnings)
 
     @property
     def coef(self) -> pd.DataFrame:
@@ -112,15 +110,15 @@ class ManyFits(Summarised):
     @property
     def errors(self) -> pd.Series:
         """For the responses that have no fit, what ``lx.fit`` says of them."""
-        places = sorted(self._errors)
-        texts = [self._errors[place] for place in places]
+        places = sorted(self.failures)
+        texts = [self.failures[place] for place in places]
         return pd.Series(texts, self.responses[places], object, "error")
 
     @property
     def status(self) -> Table:
         """``nobs, loglik, converged, singular``, and a ``note``: why it failed, or any caution."""
         note = self._each("note", "")
-        note.iloc[list(self._errors)] = list(self._errors.values())
+        note.iloc[list(self.failures)] = list(self.failures.values())
         columns = (self.nobs, self.loglik, self.converged, self.singular, note)
         return noted({column.name: column for column in columns})
 
@@ -149,21 +147,21 @@ class ManyFits(Summarised):
             sections += [self._overview(), self._strongest()]
         if len(errors := self.errors):
             notes = [f"{name}: {text}" for name, text in errors.head(_SHOWN // 2).items()]
-            more = len(errors) - len(notes)
-            notes += [f"{more:,} more are in `errors`."] * (more > 0)
+            if more := len(errors) - len(notes):
+                notes.append(f"{more:,} more are in `errors`.")
             sections.append(Section("Not fitted", notes=notes))
-        noted_fits = sum(len(group.places) for group in self._fits if group.note)
-        notes = [f"{noted_fits:,} of the fits have a note in `status`."] * (noted_fits > 0)
-        if notes := [*self._warnings, *notes]:
+        notes = list(self.warnings)
+        if count := sum(len(group.places) for group in self.batches if group.note):
+            notes.append(f"{count:,} of the fits have a note in `status`.")
+        if notes:
             sections.append(Section("Notes", notes=notes))
-        count = len(self.responses)
-        return Summary(f"One model fitted to {counted(count, 'response')}", sections)
+        return Summary(f"One model fitted to {counted(len(self), 'response')}", sections)
 
     def to_dict(self) -> dict[str, Any]:
         """The results as plain values by response, ready for JSON."""
         names = ("nobs", "loglik", "converged", "singular", "coef", "se", "df", "p", "fdr")
         values = {name: getattr(self, name) for name in (*names, "parameters", "errors")}
-        return plain({"formula": self.formula, "family": self._spec.family, **values})
+        return plain({"formula": self.formula, "family": self.spec.family, **values})
 
     def save(self, path: str | PathLike[str], *, rows: bool = True) -> None:
         """Write the result for ``lx.load``. With ``rows=False``, failures lose their reasons."""
@@ -174,42 +172,45 @@ class ManyFits(Summarised):
     def __len__(self) -> int:
         return len(self.responses)
 
-    @cached_property
+    @property
     def _inference(self) -> str:
-        sentences = Counter(group.inference for group in self._fits)
-        return min(sentences, key=len, default="")
+        return min((group.inference for group in self.batches), key=len, default="")
 
     def _labels(self, field: str) -> list[str]:
         """Every fit's names, in the order of those that have the most."""
-        lists = sorted({getattr(group, field): None for group in self._fits}, key=len, reverse=True)
+        lists = sorted(
+            {getattr(group, field): None for group in self.batches}, key=len, reverse=True
+        )
         return list(dict.fromkeys(name for names in lists for name in names))
 
     def _wide(self, field: str, labelled_by: str = "terms") -> pd.DataFrame:
         places = {name: j for j, name in enumerate(self._labels(labelled_by))}
         values = np.full((len(self), len(places)), np.nan)
-        for group in self._fits:
+        for group in self.batches:
             columns = [places[name] for name in getattr(group, labelled_by)]
             values[group.places[:, None], columns] = getattr(group, field)
         return pd.DataFrame(values, self.responses, list(places))
 
     def _each(self, field: str, absent: Any) -> pd.Series:
         values = np.full(len(self), absent, object if absent == "" else None)
-        for group in self._fits:
+        for group in self.batches:
             values[group.places] = getattr(group, field)
         return pd.Series(values, self.responses, name=field)
 
     def _facts(self) -> list[tuple[str, str]]:
-        spec, nobs = self._spec, self.nobs[self.converged]
+        spec, nobs = self.spec, self.nobs[self.converged]
         link, rows = get_family(spec.family, spec.link).link.name, ""
         if len(nobs):
             rows = " to ".join(f"{n:,}" for n in dict.fromkeys([nobs.min(), nobs.max()]))
         fits = f"{len(nobs):,} converged, {self.singular.sum():,} of them singular"
+        if self.failures:
+            fits += f"; {len(self.failures):,} failed"
         facts = [
             ("Formula", self.formula),
             ("Family", f"{spec.family}, {link} link"),
             ("Residual", spec.residual and str(spec.residual)),
             ("Rows", rows),
-            ("Fits", fits + f"; {len(self._errors):,} failed" * bool(self._errors)),
+            ("Fits", fits),
         ]
         return [(name, text) for name, text in facts if text]
 

@@ -56,15 +56,17 @@ class Size(NamedTuple):
 class Power(Summarised):
     """A test's power at each sample size."""
 
-    _spec: Spec
-    _test: Any
-    _effect: Array
+    spec: Spec
+    test: Any
+    effect: Array
+    """The true departure from each equation that is tested."""
     alpha: float
     alternative: str
     target: float
-    _rotation: int
-    _sizes: Sequence[int]
-    _tallies: Sequence[Tally]
+    size_step: int
+    """Multiples of this fill the arms evenly."""
+    sizes: Sequence[int]
+    tallies: Sequence[Tally]
 
     @property
     def table(self) -> Table:
@@ -79,14 +81,14 @@ class Power(Summarised):
             "lower": np.clip(centre - half, 0, p),
             "upper": np.clip(centre + half, p, 1),
             "studies": n,
-            "failed": [len(tally.reasons) for tally in self._tallies],
-            "singular": [tally.singular for tally in self._tallies],
-            "rows": [x.rows / x.fitted if x.fitted else np.nan for x in self._tallies],
+            "failed": [len(tally.reasons) for tally in self.tallies],
+            "singular": [tally.singular for tally in self.tallies],
+            "rows": [x.rows / x.fitted if x.fitted else np.nan for x in self.tallies],
         }
         note = (
             "se and the 95% interval are the simulation's error; rows is the mean number analysed."
         )
-        return noted(columns, note, index=pd.Index(self._sizes, name="units"))
+        return noted(columns, note, index=pd.Index(self.sizes, name="units"))
 
     @property
     def power(self) -> pd.Series:
@@ -96,7 +98,7 @@ class Power(Summarised):
     @property
     def errors(self) -> pd.Series:
         """How many studies failed for each reason, the commonest first."""
-        counts = Counter(reason for tally in self._tallies for reason in tally.reasons)
+        counts = Counter(reason for tally in self.tallies for reason in tally.reasons)
         return pd.Series(dict(counts.most_common()), dtype=int, name="studies")
 
     @property
@@ -120,17 +122,17 @@ class Power(Summarised):
         return Size(self._whole(-a / b), *(self._whole(x) if x > 0 else None for x in ends))
 
     def summary(self) -> Summary:
-        spec = self._spec
+        spec = self.spec
         facts = [
             ("Formula", spec.formula),
             ("Family", f"{spec.family}, {get_family(spec.family, spec.link).link.name} link"),
             ("Residual", spec.residual),
-            ("Test", f"{self._hypothesis}, {self.alternative}, at level {self.alpha:g}"),
-            ("Effect", listing(number(effect) for effect in self._effect)),
+            ("Test", f"{self.hypothesis}, {self.alternative}, at level {self.alpha:g}"),
+            ("Effect", listing(number(effect) for effect in self.effect)),
             ("Size", self._verdict()),
         ]
         table = self.table
-        inference = next((tally.inference for tally in self._tallies if tally.inference), "")
+        inference = next((tally.inference for tally in self.tallies if tally.inference), "")
         sections = [
             Section(facts=[(name, text) for name, text in facts if text]),
             Section("Power", table=_rounded(table), notes=[*table.notes, inference]),
@@ -146,7 +148,7 @@ class Power(Summarised):
         from longmix.plots.figure import offered
         from longmix.plots.power import power_curve
 
-        notes = [f"Test of {self._hypothesis}, {self.alternative}, at level {self.alpha:g}."]
+        notes = [f"Test of {self.hypothesis}, {self.alternative}, at level {self.alpha:g}."]
         notes += ["Bars are 95% Monte Carlo intervals."]
         if failed := self.errors.sum():
             notes.append(f"{failed:,} failed fits count as not significant.")
@@ -154,7 +156,7 @@ class Power(Summarised):
 
     def to_dict(self) -> dict[str, Any]:
         """The results as plain values, ready for JSON."""
-        values = {"formula": self._spec.formula, "test": self._hypothesis}
+        values = {"formula": self.spec.formula, "test": self.hypothesis}
         values |= {name: getattr(self, name) for name in ("alpha", "alternative", "target")}
         size = self.size and self.size._asdict()
         return plain({**values, "size": size, "table": self.table.reset_index()})
@@ -166,20 +168,21 @@ class Power(Summarised):
         save(self, path, rows=rows)
 
     @property
-    def _hypothesis(self) -> str:
-        texts = self._test if isinstance(self._test, list | tuple) else [self._test]
+    def hypothesis(self) -> str:
+        """What is tested, in words."""
+        texts = self.test if isinstance(self.test, list | tuple) else [self.test]
         return ", ".join(texts) if all(isinstance(text, str) for text in texts) else "a contrast"
 
     def _shares(self) -> tuple[Array, Array]:
-        rejected, n = np.array([(tally.rejected, tally.studies) for tally in self._tallies]).T
+        rejected, n = np.array([(tally.rejected, tally.studies) for tally in self.tallies]).T
         return rejected / n, n
 
     def _line(self, target: float) -> tuple[Array, Array] | None:
         """The slope and intercept of probit(power) on sqrt(units), and their covariance."""
         (p, n), probit = self._shares(), LINKS["probit"]
         # A power of exactly 0 or 1 does not say how far beyond the target it is.
-        usable = np.flatnonzero((p > 0) & (p < 1) & self._effect.any())
-        z, roots = probit(p[usable]), np.sqrt(self._sizes)[usable]
+        usable = np.flatnonzero((p > 0) & (p < 1) & self.effect.any())
+        z, roots = probit(p[usable]), np.sqrt(self.sizes)[usable]
         distance = z - probit(np.array([target]))
         if not (distance < 0).any() or not (distance >= 0).any():
             return None
@@ -196,19 +199,19 @@ class Power(Summarised):
 
     def _whole(self, root: float) -> int:
         """Units, rounded up to fill the arms evenly."""
-        return int(np.ceil(max(root, 1) ** 2 / self._rotation)) * self._rotation
+        return int(np.ceil(max(root, 1) ** 2 / self.size_step)) * self.size_step
 
     def _verdict(self) -> str:
         goal, p = f"{100 * self.target:g}% power", self._shares()[0]
-        if not self._effect.any():
+        if not self.effect.any():
             return "none: the null hypothesis is true, so the power is the rate of false positives"
         if size := self.size:
             low, high = (f"{end:,}" if end else "unknown" for end in size[1:])
             return f"{size.units:,} units in all for {goal} (95% interval {low} to {high})"
         if (p < self.target).all():
-            return f"more than {self._sizes[-1]:,} units for {goal}: try larger sizes"
+            return f"more than {self.sizes[-1]:,} units for {goal}: try larger sizes"
         if (p >= self.target).all():
-            return f"at most {self._sizes[0]:,} units for {goal}: try smaller sizes"
+            return f"at most {self.sizes[0]:,} units for {goal}: try smaller sizes"
         return f"not pinned down for {goal}: try sizes closer to it, or more studies"
 
 
