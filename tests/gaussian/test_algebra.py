@@ -6,6 +6,8 @@ from cohorts import cohort, dense_covariance, dense_loglik, likelihood_at_a_poin
 from numpy.testing import assert_allclose
 
 from longmix.arrays import differences
+from longmix.likelihood.gaussian import part, slabs, whole_units
+from longmix.likelihood.gaussian.clusters import ClusterStack
 
 DATA = cohort(units=14)
 MODELS = [
@@ -22,6 +24,9 @@ MODELS = [
     ("y ~ time + x", {"residual": "us(visit | id)", "weights": "w"}),
     ("y ~ time + x", {"residual": "ar1h(visit | id, by=arm)"}),
     ("y ~ time + x", {"residual": "cs(1 | id, by=arm)", "weights": "w"}),
+    ("y ~ time + x + (1 | site)", {"residual": "us(visit | id)"}),
+    ("y ~ time + x + (x | site) + (1 | id)", {"residual": "ar1(visit | id)", "weights": "w"}),
+    ("y ~ time + x + (1 | id) + (arm | site)", {"residual": "ar1h(visit | id)"}),
     ("y ~ time + x + (1 | id)", {"residual": "diag(visit | id, by=arm)"}),
     ("y ~ time + x + (1 | id) + car1(0 + time | id)", {}),
 ]
@@ -32,13 +37,19 @@ def model(request):
     return request.param
 
 
-@pytest.fixture(params=["chosen", "general"])
-def point(request, model):
+@pytest.fixture(params=["chosen", "general", "in pieces"])
+def point(request, model, monkeypatch):
+    if request.param == "in pieces":
+        monkeypatch.setattr(part, "unit_solver", lambda *_: None)
+        monkeypatch.setattr(whole_units, "_STACK_CELLS", 500)
+        monkeypatch.setattr(slabs, "_SLAB_ROWS", 20)
+        monkeypatch.setattr(slabs, "_SCALAR_SLAB_ROWS", 20)
+
     def at(method):
         likelihood, theta = likelihood_at_a_point(model[0], DATA, method, **model[1])
         if request.param == "general":
-            (part,) = likelihood.parts.items
-            part.solver = part.general
+            (chunk,) = likelihood.parts.items
+            chunk.solver = chunk.general
         return likelihood, theta
 
     return at
@@ -76,3 +87,31 @@ def test_expected_information_and_kenward_roger_terms(point):
     mixing = np.linalg.inv(expected + np.eye(len(theta)))
     spread = np.einsum("jk,jap,kaq->pq", mixing, dV @ U, W @ dV @ U)
     assert_allclose(likelihood.spread(theta, mixing)[:-1, :-1], spread, atol=1e-6, rtol=1e-6)
+
+
+def same_as_general(likelihood, theta):
+    (chunk,) = likelihood.parts.items
+    points, criterion = np.array([theta, 1.1 * theta]), likelihood.criterion()
+    found = likelihood.evaluate(points, criterion)[1]
+    chunk.solver = chunk.general
+    expected = likelihood.evaluate(points, criterion, exact=True)[1]
+    assert_allclose(found.value, expected.value, rtol=1e-12)
+    assert_allclose(found.gradient, expected.gradient, rtol=1e-7, atol=1e-7)
+    assert_allclose(found.hessian, expected.hessian, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("terms", ["arm * factor(visit)", "x + (visit | id)"])
+def test_pooled_patterns(terms, monkeypatch):
+    monkeypatch.setattr(whole_units, "_STACK_CELLS", 2000)
+    data = cohort(units=400, visits=4)
+    likelihood, theta = likelihood_at_a_point(f"y ~ {terms}", data, residual="toep(visit | id)")
+    stacks = likelihood.parts.items[0].solver.stacks
+    assert sum(stack.F.shape[-1] for stack in stacks) < 250
+    same_as_general(likelihood, theta)
+
+
+def test_units_within_sites_have_an_exact_hessian():
+    data = cohort(units=300)
+    likelihood, theta = likelihood_at_a_point("y ~ x + (1 | site)", data, residual="us(visit | id)")
+    assert isinstance(likelihood.parts.items[0].solver.stacks[0], ClusterStack)
+    same_as_general(likelihood, theta)

@@ -10,7 +10,7 @@ import numpy as np
 
 from longmix.arrays import Array, Mask
 from longmix.covariance import Block, Cholesky, Kernel, Parameter, Residual, make_structure
-from longmix.design import Coding, RandomTerm, Within
+from longmix.design import Coding, RandomTerm, Rows, Within
 from longmix.families import Family
 
 
@@ -117,6 +117,13 @@ class Model:
         kernels = [(b.kernel if isinstance(b, Residual) else b, piece) for b, piece in pieces]
         sds = [piece[: b.size][b.is_sd].max() for b, piece in kernels if isinstance(b, Kernel)]
         return 1.0 if self.residual is None else float(np.exp(max(sds)))
+
+
+def only_terms(model: Model, rows: Rows, numbers: Sequence[int]) -> tuple[Model, Rows]:
+    """A model and its rows with only some of the random terms."""
+    coding = replace(model.coding, random=tuple(model.coding.random[i] for i in numbers))
+    fewer = replace(model, coding=coding, terms=tuple(model.terms[i] for i in numbers))
+    return fewer, replace(rows, random=tuple(rows.random[i] for i in numbers))
 
 
 def term_blocks(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,6 +28,17 @@ class Runs:
     def rows(self, places: Codes) -> Codes:
         return places if self.order is None else self.order[places]
 
+    def pieces(self, count: int) -> list[Codes]:
+        """The rows, in up to ``count`` pieces of similar size that split no unit."""
+        marks = np.linspace(0, self.bounds[-1], count + 1)
+        edges = dict.fromkeys(self.bounds[self.bounds.searchsorted(marks)])
+        return [self.rows(np.arange(start, stop)) for start, stop in pairwise(edges)]
+
+    def panel(self, units: Codes) -> "Panel":
+        starts, sizes = self.bounds[units], self.bounds[units + 1] - self.bounds[units]
+        slot = np.arange(sizes.max())[:, None]
+        return Panel(self.rows(starts + np.minimum(slot, sizes - 1)), slot < sizes)
+
 
 @dataclass(frozen=True, eq=False)
 class Panel:
@@ -37,6 +49,9 @@ class Panel:
     present: Mask
     """(m, units), False in the padding."""
 
+    def __getitem__(self, units: slice | Codes | Mask) -> "Panel":
+        return Panel(self.rows[:, units], self.present[:, units])
+
 
 def find_runs(group: Codes, within: Array | Codes | None = None) -> Runs:
     """Bring each group's rows together, in the order of ``within`` if that is given."""
@@ -46,11 +61,12 @@ def find_runs(group: Codes, within: Array | Codes | None = None) -> Runs:
     ordered = within is None or bool((changes | (within[1:] >= within[:-1])).all())
     if ordered and np.bincount(heads).max(initial=1) == 1:
         return Runs(None, np.concatenate([[0], starts, [len(group)]]))
-    rank = np.arange(len(group))
-    if within is not None:
-        rank[np.argsort(within, kind="stable")] = rank.copy()
-    # Distinct keys make any sort stable, and NumPy's fastest is not.
-    order = np.argsort(group.astype(np.int64) * len(group) + rank)
+    by_place = None if within is None else np.argsort(within, kind="stable")
+    # NumPy sorts values far faster than it ranks them, so each key carries its place.
+    keys = (group if by_place is None else group[by_place]).astype(np.int64) << 32
+    keys |= np.arange(len(group))
+    keys.sort()
+    order = keys & 0xFFFFFFFF if by_place is None else by_place[keys & 0xFFFFFFFF]
     counts = np.bincount(group)
     return Runs(order, np.concatenate([[0], np.cumsum(counts[counts > 0])]))
 
@@ -65,13 +81,10 @@ def make_panels(runs: Runs, cells: int, slack: float = 1.25) -> list[Panel]:
         if size > slack * smallest and (first - cuts[-1]) * (size - smallest) > _FREE_PADDING:
             cuts.append(first)
             smallest = size
-    panels = []
+    panels: list[Panel] = []
     for alike in np.split(units, cuts[1:]):
         pieces = min(-(-len(alike) * sizes[alike[-1]] // cells), len(alike))
-        for piece in np.array_split(alike, pieces):
-            slot = np.arange(sizes[piece[-1]])[:, None]
-            places = runs.bounds[piece] + np.minimum(slot, sizes[piece] - 1)
-            panels.append(Panel(runs.rows(places), slot < sizes[piece]))
+        panels += map(runs.panel, np.array_split(alike, pieces))
     return panels
 
 

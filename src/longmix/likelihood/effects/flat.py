@@ -1,14 +1,12 @@
 """Whether the data determine the parts of random walks whose prior is flat."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from longmix.arrays import Array
 from longmix.design import Design, Rows
 from longmix.errors import IdentifiabilityError, listing
 from longmix.likelihood.effects.system import Factored, System
-from longmix.likelihood.model import Model
+from longmix.likelihood.model import Model, only_terms
 from longmix.parallel import add_up
 
 # At this log SD nothing is left of a walk but its flat part.
@@ -42,9 +40,7 @@ def check_flat_parts(model: Model, design: Design, fixed: bool = True) -> None:
 
 def _unexplained(rows: Rows, model: Model, numbers: list[int]) -> tuple[int, Array]:
     """How many flat parts are undetermined, and X'X after regression on them."""
-    coding = replace(model.coding, random=tuple(model.coding.random[i] for i in numbers))
-    walks = replace(model, coding=coding, terms=tuple(model.terms[i] for i in numbers))
-    system = System(walks, replace(rows, random=tuple(rows.random[i] for i in numbers)))
+    system = System(*only_terms(model, rows, numbers))
     # An ordinal model's cut points take the place of an intercept.
     X = np.vstack([rows.X.T, np.ones((int(model.family.support == "ordinal"), rows.n))])
     with np.errstate(all="ignore"):

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +12,10 @@ from longmix.likelihood.entries import Entries
 from longmix.likelihood.gaussian.factorisations import Factorisations
 from longmix.likelihood.gaussian.solver import Derivatives
 from longmix.linalg.stacks import inverse, product, transposed
-from longmix.parallel import add_up, map_threads
+from longmix.parallel import add_up
+
+if TYPE_CHECKING:
+    from longmix.likelihood.gaussian.clusters import ClusterStack
 
 # Blocks up to this size are multiplied entry by entry, however they are stacked.
 _SMALL = 4
@@ -27,17 +31,18 @@ class Factored(NamedTuple):
     """F'V^-1 F, (B, c, c)."""
 
 
+@dataclass(eq=False)
 class Stack:
     """Units of one size m. Those of one pattern share a covariance matrix."""
 
     F: Array
     """(responses, m, c, units)."""
-    counts: Array | Codes | float
+    counts: Array | float
     """How many units have each pattern."""
     entries: Sequence[Entries]
     slices: Sequence[slice]
 
-    def select(self, members: Codes) -> "Stack":
+    def select(self, members: Codes) -> Self:
         """The stack with one response for each point of a batch."""
         if len(members) == len(self.F) and (members == np.arange(len(members))).all():
             return self
@@ -46,9 +51,8 @@ class Stack:
         return other
 
     def invert(self, V: Array) -> tuple[Array, Array]:
-        """Each pattern's inverse, and the log-determinant summed over units."""
-        W, logdet = inverse(V)
-        return W, (logdet * self.counts).sum(-1)
+        """Each pattern's inverse and log-determinant."""
+        return inverse(V)
 
     def sensitivity(self, theta: Array, factored: Factored, tangents: Array) -> Array:
         """U'V_j U summed over units, (B, q, c, c)."""
@@ -66,7 +70,7 @@ class Stack:
         pieces = zip(self.entries, self.slices, strict=True)
         W, logdet = self.invert(add_up(part.values(theta[:, at]) for part, at in pieces))
         U = product(self.by_unit(W), self.F)
-        return Factored(W, U, logdet, cross(self.F, U))
+        return Factored(W, U, (logdet * self.counts).sum(-1), cross(self.F, U))
 
     def tangents(self, theta: Array, like: Array) -> Array:
         """V_j of each pattern, (B, q, m, m, patterns)."""
@@ -103,8 +107,7 @@ class Stack:
         second = left.reshape(B, q, -1) @ right.reshape(B, q, -1).mT
         return Derivatives(gradient, curvature, second, self.sensitivity(theta, factored, tangents))
 
-    def spread(self, theta: Array, W: Array) -> Array:
-        factored = self.factor(theta)
+    def spread(self, theta: Array, factored: Factored, W: Array) -> Array:
         tangents = self.tangents(theta, factored.inverse)[0]
         mixed = np.tensordot(W, tangents, 1)
         middle = product(_times(tangents[None], factored.inverse)[0], mixed).sum(0)
@@ -116,7 +119,9 @@ class BlockSolver:
 
     exact = True
 
-    def __init__(self, stacks: Sequence[Stack], log_weights: Array | float = 0.0) -> None:
+    def __init__(
+        self, stacks: "Sequence[Stack | ClusterStack]", log_weights: Array | float = 0.0
+    ) -> None:
         self.stacks, self.log_weights = stacks, log_weights
         self._factorisations = Factorisations(stacks)
 
@@ -129,19 +134,18 @@ class BlockSolver:
         return logdet - self.log_weights, gram
 
     def gradient(self, theta: Array, omega: Array) -> Array:
-        """The first of ``derivatives``, at a fraction of their cost."""
         return add_up(self._each("gradient", theta, omega))
 
     def derivatives(self, theta: Array, omega: Array, m: Array) -> Derivatives:
         return Derivatives(*add_up(self._each("derivatives", theta, omega)))
 
-    def _each(self, method: str, theta: Array, omega: Array) -> list[Any]:
-        return self._factorisations.use(
-            theta, lambda stack, factored: getattr(stack, method)(theta, factored, omega)
-        )
-
     def spread(self, theta: Array, W: Array) -> Array:
-        return add_up(map_threads(lambda stack: stack.spread(theta[None], W), self.stacks))
+        return add_up(self._each("spread", theta[None], W))
+
+    def _each(self, method: str, theta: Array, weights: Array) -> list[Any]:
+        return self._factorisations.use(
+            theta, lambda stack, factored: getattr(stack, method)(theta, factored, weights)
+        )
 
 
 def cross(A: Array, B: Array) -> Array:

@@ -37,7 +37,7 @@ class DenseAt:
         self.errors, self.theta = errors, theta
         pieces = zip(errors.panels, errors.entries, strict=True)
         self.inverses, logdets = zip(*(p.invert(e.values(theta)) for p, e in pieces), strict=True)
-        self.logdet = np.sum(logdets, axis=0)
+        self.logdet = sum(x @ p.counts for x, p in zip(logdets, errors.panels, strict=True))
 
     @cached_property
     def diagonal(self) -> Array:

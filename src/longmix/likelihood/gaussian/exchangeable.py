@@ -37,11 +37,9 @@ class ExchangeableStack(Stack):
                 counts = np.r_[np.ones(len(sizes)), np.full(len(F), (n - len(sizes)) / len(F))]
                 multiples = np.r_[sizes - 1, np.full(len(F), -1)]
                 pieces.append((columns, counts, multiples, np.full(len(counts), level)))
-        columns, self.counts, multiples, levels = (
-            np.hstack(part) for part in zip(*pieces, strict=True)
-        )
-        self.F, self.slices = columns[None, None], [slice(0, kernel.size)]
-        self.entries = [_Eigenvalues(kernel, multiples, levels)]
+        columns, counts, multiples, levels = (np.hstack(part) for part in zip(*pieces, strict=True))
+        entries = [_Eigenvalues(kernel, multiples, levels)]
+        super().__init__(columns[None, None], counts, entries, [slice(0, kernel.size)])
 
     @staticmethod
     def suits(model: Model) -> bool:

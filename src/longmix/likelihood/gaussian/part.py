@@ -16,21 +16,13 @@ from longmix.likelihood.gaussian.compressed_solver import (
 )
 from longmix.likelihood.gaussian.compression import Compressed, compress
 from longmix.likelihood.gaussian.exchangeable import ExchangeableStack
-from longmix.likelihood.gaussian.patterns import check_block_size, occasion_runs
 from longmix.likelihood.gaussian.solver import Derivatives, Solver
-from longmix.likelihood.gaussian.stacks import PatternStack, ScheduledStack
+from longmix.likelihood.gaussian.whole_units import cluster_solver, independent_units, unit_solver
 from longmix.likelihood.model import Model
-from longmix.linalg.panels import make_panels, nests_in, outermost
 from longmix.parallel import add_up, keep_freed_memory
 
 if TYPE_CHECKING:
     from longmix.likelihood.gaussian.general import GeneralSolver
-
-# Whole blocks cost m³ each. They win while the tangents have few entries in all, or where the
-# general solver would need dense matrices as well.
-_FEW_ENTRIES = 300_000
-_LARGEST_SCHEDULE = 40
-_LARGEST_DENSE = 300
 
 
 class Part:
@@ -103,7 +95,7 @@ class Part:
             units = [Units(panel.R, panel.F, directions) for panel in panels]
             remainder = add_up(panel.remainder for panel in panels)
             return CompressedSolver(units, remainder, self.counts, log_weights)
-        return self._whole_blocks() or self._slabs() or self.general
+        return self._by_units() or self.general
 
     @cached_property
     def general(self) -> "GeneralSolver":
@@ -149,56 +141,16 @@ class Part:
             self._selected = (members, self.solver.select(members))
         return self._selected[1]
 
-    def _whole_blocks(self) -> BlockSolver | None:
-        group = self._outermost
-        if group is None:
+    def _by_units(self) -> Solver | None:
+        """A solver that gains from V's being block diagonal, if it is and one does."""
+        model, rows, F = self.model, self.rows, self.columns
+        if (group := independent_units(model, rows)) is None:
             return None
-        sizes, q = np.bincount(group), len(self.model.parameters)
-        m, cells = sizes.max(), float(sizes @ sizes)
-        latent = any(isinstance(block, Kernel) for block in self.model.terms)
-        dense = not self.residual.kernel.structure.markov
-        if dense and self.rows.residual is not None:
-            dense = cells <= 4 * (np.bincount(self.rows.residual.group) ** 2.0).sum()
-        wanted = cells * q <= _FEW_ENTRIES or m <= (
-            _LARGEST_DENSE * dense or _LARGEST_SCHEDULE * latent
-        )
-        scheduled = 0 < len(self.residual.kernel.structure.occasions.labels) <= _LARGEST_SCHEDULE
-        if not (wanted or (scheduled and m <= _LARGEST_SCHEDULE)):
-            return None
-        by_visit = ScheduledStack.suits(self.residual) and self._is_residual_unit(group)
-        # Padding is free where patterns are few, and tangents by pattern are never formed.
-        alike = by_visit and not self.model.terms
-        cells = 2**19 // max(len(self.columns), m * (1 if alike else q // 2))
-        runs = occasion_runs(group, self.rows)
-        check_block_size(runs)
-        panels = make_panels(runs, cells, np.inf if alike else 1.25)
-        kind = ScheduledStack if by_visit else PatternStack
-        stacks = [kind(self.model, self.rows, panel, self.columns) for panel in panels]
-        few_patterns = 4 * sum(len(stack.patterns.counts) for stack in stacks) <= (sizes > 0).sum()
-        return BlockSolver(stacks) if wanted or few_patterns or q > 12 else None
+        if whole := unit_solver(model, rows, group, F) or cluster_solver(model, rows, group, F):
+            return whole
+        from longmix.likelihood.gaussian.slabs import slab_solver
 
-    def _slabs(self) -> Solver | None:
-        from longmix.likelihood.gaussian.slabs import SlabSolver, cut_into_slabs
-
-        kernels = [block for block in self.model.terms if isinstance(block, Kernel)]
-        linear = all(kernel.structure.markov for kernel in [*kernels, self.residual.kernel])
-        if self._outermost is None or not linear:
-            return None
-        slabs = cut_into_slabs(self.model, self.rows, self._outermost)
-        return SlabSolver(self.model, self.rows, self.columns, slabs) if len(slabs) > 1 else None
-
-    def _is_residual_unit(self, group: Codes) -> bool:
-        return self.rows.residual is not None and nests_in(group, self.rows.residual.group)
-
-    @cached_property
-    def _outermost(self) -> Codes | None:
-        """The grouping within which V is block diagonal, if the model has one."""
-        pieces = zip(self.model.coding.random, self.model.terms, strict=True)
-        for term, block in pieces:
-            if term.constrained or (not isinstance(block, Cholesky) and block.structure.walk):
-                return None
-        groups = [term.group for term in (*self.rows.random, self.rows.residual) if term]
-        return outermost(groups) if groups else np.arange(self.rows.n)
+        return slab_solver(model, rows, group, F)
 
 
 def deviations(rows: Rows, beta: Array) -> Array:

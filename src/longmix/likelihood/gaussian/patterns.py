@@ -1,6 +1,7 @@
 """Dense covariance matrices of a panel's units, one for each pattern of visits."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from longmix.arrays import Array, Codes
 from longmix.design import Rows
 from longmix.errors import ModelError
 from longmix.linalg import stacks
+from longmix.linalg.indexing import changes
 from longmix.linalg.panels import Panel, Runs, find_runs
 
 LARGEST_BLOCK = 8000
@@ -22,23 +24,21 @@ class Patterns:
     """
 
     def __init__(self, panel: Panel, rows: Rows, effects: bool) -> None:
-        keys = np.concatenate([panel.present, *_determinants(panel.rows, rows, effects)]).T
-        keys = np.ascontiguousarray(keys, dtype=float)
-        whole = keys.view(np.dtype((np.void, keys.shape[1] * keys.itemsize)))[:, 0]
-        _, pattern, self.counts = np.unique(whole, return_inverse=True, return_counts=True)
-        order = np.argsort(pattern, kind="stable")
-        self.rows, self.present = panel.rows[:, order], panel.present[:, order]
-        self.pattern, self.shared = pattern[order], len(self.counts) < len(order)
-        self.firsts = np.cumsum(self.counts) - self.counts
+        keys = [*panel.present, *chain(*_determinants(panel.rows, rows, effects))]
+        # Units that are alike have equal sums, and so come together. Any others are then parted.
+        self.order = np.argsort(sum(np.sin(j + 1.0) * key for j, key in enumerate(keys)))
+        new = np.logical_or.reduce([changes(key[self.order]) for key in keys])
+        self.rows, self.present = panel.rows[:, self.order], panel.present[:, self.order]
+        self.firsts, self.pattern = np.flatnonzero(new), np.cumsum(new) - 1
+        self.counts, self.shared = np.diff(self.firsts, append=len(new)), not new.all()
         example, seen = self.rows[:, self.firsts], self.present[:, self.firsts]
         self.a, self.b, self.mask = example[:, None], example[None], seen[:, None] & seen[None]
         self._padding = ~seen
 
     def invert(self, V: Array) -> tuple[Array, Array]:
-        """Each pattern's inverse, and the log-determinant summed over units. V is overwritten."""
+        """Each pattern's inverse and log-determinant. V is overwritten."""
         stacks.diagonal(V)[...] += self._padding
-        inverse, logdet = stacks.inverse(V)
-        return inverse, logdet @ self.counts
+        return stacks.inverse(V)
 
     def by_unit(self, values: Array) -> Array:
         # Indexing, unlike take, puts the unit axis first in memory, as BLAS wants it.
@@ -71,7 +71,7 @@ def check_block_size(runs: Runs) -> None:
 
 
 def _determinants(places: Codes, rows: Rows, effects: bool) -> Iterator[Array]:
-    """Everything that the units' matrices depend on, as (..., units) arrays."""
+    """Everything that the units' matrices depend on, as (m, units) arrays."""
     if rows.weights is not None:
         yield rows.weights[places]
     if rows.dispersion is not None:

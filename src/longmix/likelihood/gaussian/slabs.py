@@ -1,11 +1,11 @@
 """The general solver on slabs of whole units, whose temporaries stay in the processor's cache."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
 from longmix.arrays import Array, Codes
+from longmix.covariance import Kernel
 from longmix.design import Rows
 from longmix.likelihood.gaussian.general import GeneralSolver
 from longmix.likelihood.gaussian.patterns import occasion_runs
@@ -20,20 +20,23 @@ _SLAB_ROWS = 2**15
 _SCALAR_SLAB_ROWS = 2**17
 
 
-def cut_into_slabs(model: Model, rows: Rows, outer: Codes) -> list[slice | Codes]:
-    """The rows of each slab, in series order. No level of ``outer`` is split."""
+def slab_solver(model: Model, rows: Rows, outer: Codes, F: Sequence[Array]) -> "SlabSolver | None":
+    """For rows that fill several slabs, if no unit needs a dense matrix."""
     assert model.residual is not None
+    kernels = [model.residual.kernel, *(x for x in model.terms if isinstance(x, Kernel))]
     count = round(rows.n / (_SCALAR_SLAB_ROWS if model.residual.scalar else _SLAB_ROWS))
-    if count < 2:
-        return [slice(None)]
+    if count < 2 or not all(kernel.structure.markov for kernel in kernels):
+        return None
+    return SlabSolver(model, rows, F, _slabs(rows, outer, count))
+
+
+def _slabs(rows: Rows, outer: Codes, count: int) -> list[slice | Codes]:
+    """The rows of each slab, in series order. No level of ``outer`` is split."""
     groups = [term.group for term in rows.random] or [outer]
     inner = max(groups, key=np.max) if rows.residual is None else rows.residual.group
     order = occasion_runs(inner, rows).order
     runs = find_runs(outer if order is None else outer[order])
-    marks = np.linspace(0, rows.n, count + 1)
-    edges = dict.fromkeys(runs.bounds[runs.bounds.searchsorted(marks)])
-    places = (runs.rows(np.arange(start, stop)) for start, stop in pairwise(edges))
-    return [as_slice(own if order is None else order[own]) for own in places]
+    return [as_slice(own if order is None else order[own]) for own in runs.pieces(count)]
 
 
 class SlabSolver:

@@ -1,7 +1,5 @@
 """Whole units as blocks, which those with one pattern of visits share."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from longmix.arrays import Array
@@ -10,10 +8,10 @@ from longmix.design import Rows
 from longmix.likelihood.entries import all_entries
 from longmix.likelihood.gaussian.blocks import Factored, Stack, loaded_sensitivity
 from longmix.likelihood.gaussian.patterns import Patterns
+from longmix.likelihood.gaussian.pooling import Units
 from longmix.likelihood.gaussian.solver import Derivatives
 from longmix.likelihood.model import Model
 from longmix.linalg import stacks
-from longmix.linalg.panels import Panel
 
 # Sums in the space of visits take the fourth power of their number.
 _MOST_VISITS = 48
@@ -22,12 +20,11 @@ _MOST_VISITS = 48
 class PatternStack(Stack):
     """Whole units, with every term and the residual inside each."""
 
-    def __init__(self, model: Model, rows: Rows, panel: Panel, F: Sequence[Array]) -> None:
-        self.patterns = patterns = Patterns(panel, rows, effects=True)
-        self.counts, self.slices = patterns.counts, model.slices
-        self.entries = all_entries(model, rows, patterns.a, patterns.b, patterns.mask)
-        columns = [np.atleast_2d(column)[:, patterns.rows] * patterns.present for column in F]
-        self.F = stacks.for_products(np.stack(np.broadcast_arrays(*columns), 2))
+    def __init__(self, model: Model, rows: Rows, patterns: Patterns, units: Units) -> None:
+        self.patterns, units = patterns, units.take(patterns.order)
+        entries = all_entries(model, rows, patterns.a, patterns.b, patterns.mask)
+        counts = patterns.by_pattern(units.shares)
+        super().__init__(stacks.for_products(units.F), counts, entries, model.slices)
 
     def invert(self, V: Array) -> tuple[Array, Array]:
         return self.patterns.invert(V)
@@ -46,9 +43,9 @@ class ScheduledStack(PatternStack):
     visits, and only then meet the parameters.
     """
 
-    def __init__(self, model: Model, rows: Rows, panel: Panel, F: Sequence[Array]) -> None:
-        super().__init__(model, rows, panel, F)
-        residual, term, patterns = model.residual, rows.residual, self.patterns
+    def __init__(self, model: Model, rows: Rows, patterns: Patterns, units: Units) -> None:
+        super().__init__(model, rows, patterns, units)
+        residual, term = model.residual, rows.residual
         assert residual is not None and term is not None and term.sites is not None
         self.kernel, m = residual.kernel, len(residual.kernel.structure.occasions.labels)
         places, scale = patterns.a[:, 0], 1.0 * stacks.diagonal(patterns.mask)
