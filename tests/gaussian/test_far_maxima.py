@@ -1,4 +1,4 @@
-"""Maxima of serial models that lie on a boundary, or far from the first start."""
+"""Maxima that lie on a boundary, or far from the first start."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ import pytest
 import longmix as lx
 from benchmarks.differential.designs import draw
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*has no fixed one")
 
 
 def test_random_effects_may_stand_in_for_one_occasions_residual():
@@ -22,7 +22,35 @@ def test_random_effects_may_stand_in_for_one_occasions_residual():
     np.testing.assert_allclose(*sandwiches, rtol=0.01)
 
 
-def test_residuals_may_take_over_from_a_large_random_intercept():
-    design = draw(1, 1001)
+@pytest.mark.parametrize(
+    ("seed", "number", "loglik"),
+    [
+        pytest.param(1, 1001, -121.3426, id="residuals take over from a large intercept"),
+        pytest.param(2, 1173, -110.0450, id="an intercept takes over from residuals"),
+    ],
+)
+def test_the_maximum_that_nlme_finds(seed, number, loglik):
+    design = draw(seed, number)
     fit = lx.fit(design.formula, design.data, **design.options)
-    assert fit.loglik == pytest.approx(-121.3426, abs=1e-3)
+    assert fit.loglik == pytest.approx(loglik, abs=1e-3)
+
+
+def test_effects_may_take_all_the_variance_of_very_few_rows():
+    design = draw(2, 703)
+    fit, held = (
+        lx.fit(design.formula, design.data, **design.options, hold=hold)
+        for hold in ({}, {"sd(id)": 272.3})
+    )
+    assert fit.converged and fit.loglik > held.loglik
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e12])
+def test_holding_an_sd_works_where_a_serial_correlation_rounds_to_its_limit(unit):
+    rng, (units, t) = np.random.default_rng(0), np.indices((15, 6)).reshape(2, -1)
+    data = pd.DataFrame({"id": units, "t": t, "y": rng.normal(size=(15, 6)).cumsum(1).ravel()})
+    plain, scaled = (
+        lx.fit("y ~ 1", table, residual="car1(t | id)", hold={"sd(residual)": 2.0})
+        for table in (data, data.assign(t=t * unit))
+    )
+    assert scaled.loglik == pytest.approx(plain.loglik, abs=1e-6)
+    np.testing.assert_allclose(scaled.se, plain.se, rtol=1e-5)

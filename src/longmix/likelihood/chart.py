@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from longmix.arrays import Array, Codes, differences
+from longmix.arrays import Array, Codes, Mask, differences
+from longmix.covariance.blocks import Block
 from longmix.errors import ModelError, suggestion
 from longmix.likelihood.model import Model
 from longmix.likelihood.optimiser import Evaluation, Objective
@@ -46,12 +47,25 @@ def _between(low: float, high: float) -> tuple[Callable[[Any], Any], Callable[[A
     return lambda x: np.arctanh((x - middle) / half), lambda x: middle + half * np.tanh(x)
 
 
+def _separate(block: Block) -> Mask:
+    """Which working parameters each go with one natural parameter, and with no other.
+
+    They need no new coordinate, and are better without: in the user's units, car1's correlation
+    can round to 0 or 1.
+    """
+    generic = block.start() + np.linspace(0.1, 0.3, block.size)
+    with np.errstate(all="ignore"):
+        moves = differences(block.natural, generic[None])[0] != 0
+    np.fill_diagonal(moves, False)
+    return ~(moves.any(0) | moves.any(1))
+
+
 class Chart:
     """Maps free coordinates phi to theta.
 
-    Blocks with nothing held keep their working parameters. In the others, phi is the natural
-    parameters that remain free, each on the scale of its link, with partial correlations in the
-    place of plain ones where a ``Vine`` allows.
+    A working parameter stays as it is unless it is entangled with others in a block that has
+    something held. Such are replaced by the natural parameters that remain free, each on its
+    scale, with partial correlations in the place of plain ones where a ``Vine`` allows.
     """
 
     def __init__(self, model: Model, hold: Mapping[str, float]) -> None:
@@ -82,26 +96,31 @@ class Chart:
             for block, place in pieces
             if not self.free[place].all()
         ]
+        self._kept = np.zeros(len(names), bool)
+        for block, place, _ in self._recharted:
+            self._kept[place] = self.free[place] & _separate(block)
 
     def theta(self, phi: Array) -> Array:
         theta = np.tile(self.values, (len(phi), 1))
         theta[:, self.free] = phi
         for block, place, vine in self._recharted:
-            values = self._linked(theta, place, inverse=True)
+            values = self._linked(np.where(self._kept, 0.0, theta), place, inverse=True)
             working = block.working(vine.plain(values) if vine else values)
             # A value at the very end of its range, such as rho = 0 in car1, is a far-off theta.
-            theta[:, place] = np.where(np.isinf(working), np.sign(working) * 40, working)
+            working = np.where(np.isinf(working), np.sign(working) * 40, working)
+            theta[:, place] = np.where(self._kept[place], theta[:, place], working)
         return theta
 
     def phi(self, theta: Array) -> Array:
         """Coordinates near theta, but clear of boundaries, where the links would be flat."""
-        phi = np.array([self.model.interior(point) for point in theta])
+        inside = np.array([self.model.interior(point) for point in theta])
+        phi = inside.copy()
         for block, place, vine in self._recharted:
-            values = block.natural(phi[:, place])
+            values = block.natural(inside[:, place])
             phi[:, place] = vine.partial(values) if vine else values
-            phi[:, place] = np.nan_to_num(
-                self._linked(phi, place, inverse=False), posinf=8, neginf=-8
-            )
+            with np.errstate(all="ignore"):
+                linked = np.nan_to_num(self._linked(phi, place, inverse=False), posinf=8, neginf=-8)
+            phi[:, place] = np.where(self._kept[place], inside[:, place], linked)
         return phi[:, self.free]
 
     def jacobian(self, phi: Array) -> Array:

@@ -9,13 +9,15 @@ from longmix.covariance import Cholesky
 from longmix.design import Rows
 from longmix.likelihood.chart import Chart
 from longmix.likelihood.gaussian.criterion import Criterion, Profile
-from longmix.likelihood.gaussian.rivals import rival_starts
+from longmix.likelihood.gaussian.rivals import rival_starts, scattered_starts
 from longmix.likelihood.model import Model
 from longmix.likelihood.optimiser import Evaluation, Objective, Search, minimise
 
 if TYPE_CHECKING:
     from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 
+ROUNDING = 1e-11
+"""A working residual SD this small measures rounding error."""
 # Second maxima need an SD within a few standard errors of zero, and levels that are few or that
 # differ much in information. Small serial models have them too. Work is rows times parameters.
 _CLEAR_OF_ZERO = 3.5
@@ -23,6 +25,8 @@ FEW_LEVELS = 40
 UNEVEN = 4.0
 _CHEAP_WORK = 12_000
 _AFFORDABLE_WORK = 2_000_000
+# Starts are scattered too below this many rows a parameter, unless the parameters are many.
+_FEW_ROWS, _MOST_SCATTERED = 20, 16
 # From this many rows on, a search stops within 0.002 SE of a well-determined maximum.
 _MANY_ROWS = 20_000
 # From this many on, the Hessian is not worked out again within this share of every parameter.
@@ -54,14 +58,12 @@ class Climber:
         if loose and (vague := np.flatnonzero(~is_sharp(found))).size:
             _improve(found, vague, self._climb(found.x[vague, None], vague))
         doubtful = np.flatnonzero(self._doubtful(found, thinned) if thorough else ~found.converged)
-        if doubtful.size and self.n * first.shape[1] <= _AFFORDABLE_WORK:
+        if doubtful.size and chart.free.any() and self.n * first.shape[1] <= _AFFORDABLE_WORK:
             rivals = rival_starts(self.model, first[doubtful], chart.theta(found.x[doubtful]))
-            if rivals.size and chart.free.any():
-                phi = self._placed(rivals.reshape(-1, first.shape[1])).reshape(
-                    *rivals.shape[:2], -1
-                )
-                starts = np.concatenate([found.x[doubtful, None], phi], axis=1)
-                _improve(found, doubtful, self._climb(starts, doubtful))
+            if rivals.size:
+                _improve(found, doubtful, self._challenge(found.x[doubtful], rivals, doubtful))
+            if thorough and self._sparse:
+                self._scatter(found, first, doubtful)
         return found
 
     def plainest(self, first: Array, thinned: Mask) -> Search:
@@ -75,6 +77,29 @@ class Climber:
         plain = found.converged
         found.x[plain] -= newton_step(found.hessian[plain], found.gradient[plain])
         return found
+
+    @property
+    def _sparse(self) -> bool:
+        """Whether the rows are so few for the parameters that maxima may lie anywhere."""
+        q = len(self.model.parameters)
+        return 2 < q <= _MOST_SCATTERED and self.n - len(self.likelihood.origin) < _FEW_ROWS * q
+
+    def _scatter(self, found: Search, first: Array, responses: Codes) -> None:
+        """Take any higher maximum that far-flung starts reach.
+
+        With so few rows the likelihood often has a spike as well, where V is singular and the
+        model gives some values exactly. That is no estimate, so only true maxima count.
+        """
+        starts = scattered_starts(self.model, first[responses])
+        other = self._challenge(found.x[responses], starts, responses)
+        log_sds = self.chart.theta(other.x)[:, self.model.is_log_sd]
+        other.value[~other.converged | (log_sds < np.log(ROUNDING)).any(1)] = np.inf
+        _improve(found, responses, other)
+
+    def _challenge(self, x: Array, rivals: Array, responses: Codes) -> Search:
+        """The best of the maxima ``x`` and of those from ``rivals``, (responses, S, q)."""
+        phi = self._placed(rivals.reshape(-1, rivals.shape[2])).reshape(*rivals.shape[:2], -1)
+        return self._climb(np.concatenate([x[:, None], phi], axis=1), responses)
 
     def _climb(self, starts: Array, responses: Codes, tolerance: float = 1e-10) -> Search:
         """For each response, the best end of the searches from its starts, (responses, S, free)."""

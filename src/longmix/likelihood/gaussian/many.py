@@ -12,6 +12,7 @@ from longmix.design import TermRows
 from longmix.likelihood.chart import Chart
 from longmix.likelihood.gaussian.climbing import (
     FEW_LEVELS,
+    ROUNDING,
     UNEVEN,
     Climber,
     is_sharp,
@@ -20,7 +21,6 @@ from longmix.likelihood.gaussian.climbing import (
 )
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.gaussian.part import Part
-from longmix.likelihood.gaussian.search import ROUNDING
 from longmix.likelihood.gaussian.starts import moment_start
 from longmix.likelihood.model import Model
 from longmix.parallel import LocalChunks, map_threads

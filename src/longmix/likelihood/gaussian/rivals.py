@@ -10,6 +10,7 @@ from longmix.likelihood.model import Model
 
 _STRENGTHS = (0.1, 0.9, 0.99, -0.25, -0.55, -0.85)
 _MOST_SIGNS = 8
+_SCATTERED = 24
 
 
 def rival_starts(model: Model, theta: Array, best: Array) -> Array:
@@ -24,6 +25,21 @@ def rival_starts(model: Model, theta: Array, best: Array) -> Array:
         .swapaxes(0, 1)
         .reshape(*theta.shape[:-1], -1, first.shape[1])
     )
+
+
+def scattered_starts(model: Model, theta: Array) -> Array:
+    """Starts far and wide, (responses, starts, q), for maxima that lie in no foreseen place.
+
+    They are the same for every fit. The terms take any size and shape, the correlations any
+    value, and the other SDs move together, from their values in ``theta`` or from the total.
+    """
+    rng = np.random.default_rng(0)
+    z, sizes = rng.standard_normal((2, _SCATTERED, theta.shape[1]))
+    together = rng.standard_normal((_SCATTERED, 1))
+    loadings = z * np.exp(0.7 * sizes - 0.5 - 0.5 * together)
+    anchors = np.where(np.arange(_SCATTERED)[:, None] % 3, theta[:, None], -0.7)
+    log_sds = anchors - 0.5 + 1.3 * together + 0.5 * z
+    return np.where(model.is_loading, loadings, np.where(model.is_log_sd, log_sds, 1.3 * z))
 
 
 def _shared_otherwise(model: Model, theta: Array) -> Iterator[Array]:

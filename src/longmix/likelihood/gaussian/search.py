@@ -8,7 +8,7 @@ from longmix.arrays import Array
 from longmix.errors import ModelError, listing
 from longmix.likelihood.chart import Chart
 from longmix.likelihood.estimate import Constraint, Estimate
-from longmix.likelihood.gaussian.climbing import Climber, is_sharp, settled
+from longmix.likelihood.gaussian.climbing import ROUNDING, Climber, is_sharp, settled
 from longmix.likelihood.gaussian.criterion import Profile
 from longmix.likelihood.gaussian.part import Part
 from longmix.likelihood.gaussian.starts import moment_start
@@ -19,8 +19,6 @@ from longmix.parallel import add_up
 if TYPE_CHECKING:
     from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 
-ROUNDING = 1e-11
-"""A working residual SD this small measures rounding error."""
 # Beyond this working value, a correlation's slope is lost in rounding.
 _ROUNDED = 11.0
 _LEAST_RATIO = 1e-5
