@@ -11,6 +11,9 @@ from longmix.families import series
 from longmix.families.family import Family, Observed, Predictors
 from longmix.families.jets import ZERO, Jet, Key, where
 
+# The fourth power of a sum of such odds is still a number.
+_SAFE_EXPONENT = 100.0
+
 
 class Categorical(Family):
     """A subclass's ``mean`` gives the categories' probabilities, (K, ...)."""
@@ -72,19 +75,23 @@ class Multinomial(Categorical):
     links = ("logit",)
 
     def kernel(self, data: Observed, *predictors: Jet) -> Jet:
-        largest = reduce(np.maximum, (eta.value for eta in predictors), np.zeros(1))
-        odds = [np.exp(eta.value - largest) for eta in predictors]
+        etas = [eta.value for eta in predictors]
+        shift = 0.0
+        if max(eta.max(initial=0) for eta in etas) > _SAFE_EXPONENT:
+            shift = reduce(np.maximum, etas, shift)
+            etas = [eta - shift for eta in etas]
+        odds = [np.exp(eta) for eta in etas]
 
         # The predictors are the variables themselves. Adding them up as jets would cost a pass
         # through every category for each derivative.
         def total(key: Key) -> Array:
             if not key:
-                return sum(odds, np.exp(-largest))
+                return sum(odds, np.exp(-shift))
             return odds[key[0]] if key[0] == key[-1] else ZERO
 
         def own(key: Key) -> Array:
             if not key:
-                return _chosen(data.y - 1, predictors).value - largest
+                return _chosen(data.y - 1, predictors).value - shift
             return 1.0 * (data.y == key[0] + 1) if len(key) == 1 else ZERO
 
         return Jet(own) - Jet(total).apply(series.log)

@@ -13,7 +13,7 @@ import numpy as np
 from longmix.arrays import Array
 from longmix.likelihood.marginal.gradient import Sensitivities, lower_half
 from longmix.likelihood.marginal.modes import Mode, times, times_transposed
-from longmix.likelihood.marginal.nodes import Batch, Grid, Moments
+from longmix.likelihood.marginal.nodes import Batch, Grid, Moments, weighted_sums
 from longmix.linalg.stacks import diagonal, product, transposed
 
 Gram = Callable[[Array, Array], Array]
@@ -139,7 +139,9 @@ def _sweep(
 ) -> tuple[Array, Array]:
     """The variance of h's gradient, and the mean of ψψ' l'', (1 + k, 1 + k, M, M, h, U)."""
     levels, X = grid.levels, grid.mode.columns.rows.X * grid.mode.columns.present
-    variance, bends, mean = np.zeros(()), np.zeros(()), np.zeros(())
+    upper, M = np.triu_indices(len(moments.squares)), len(grid.mode.eta)
+    variance, mean = np.zeros(()), np.zeros(())
+    bends = np.zeros((M, M, len(upper[0]), *X.shape[1:]))
     for batch in grid.batches():
         weights, psi = batch.weights(moments.log_total), batch.psi
         scores = _node_scores(grid, batch, X, travel, directions)
@@ -157,10 +159,10 @@ def _sweep(
         weighted = scores * (weights[0] * levels[0].share)
         variance, mean = variance + gram(weighted, scores), mean + weighted.sum(1)
         second = batch.tensor(2) * weights[-1].reshape(len(psi), 1, -1)
-        squares = (psi[:, None] * psi[..., None]).reshape(len(psi), -1)
-        bends = bends + squares.T @ second.reshape(*second.shape[:3], -1)
-    bends = np.moveaxis(bends, 2, 0).reshape(*moments.squares.shape[:2], *second[:, :, 0].shape)
-    return variance - gram(mean / levels[0].share, mean), bends
+        bends += weighted_sums(batch.squares[upper], second)
+    places = np.zeros(moments.squares.shape[:2], int)
+    places[upper] = places.T[upper] = np.arange(len(upper[0]))
+    return variance - gram(mean / levels[0].share, mean), np.moveaxis(bends, 2, 0)[places]
 
 
 def _node_scores(grid: Grid, batch: Batch, X: Array, travel: Array, directions: Array) -> Array:

@@ -14,7 +14,7 @@ from longmix.likelihood.marginal.modes import Mode
 from longmix.linalg.stacks import product
 
 # Rows times nodes worked on at once, which should stay in the cache.
-_CELLS = 100_000
+_CELLS = 130_000
 # Stands for the log density where there is none, and survives being summed.
 _IMPOSSIBLE = -1e250
 
@@ -30,6 +30,15 @@ def gauss_hermite(nodes: int, dimensions: int) -> tuple[Array, Array]:
     grid = np.indices([nodes] * dimensions).reshape(dimensions, -1).T
     grid = grid[np.argsort((z[grid] ** 2).sum(1), kind="stable")]
     return z[grid], log_weights[grid].sum(1)
+
+
+@lru_cache(maxsize=32)
+def _nested_rule(nodes: int, widths: tuple[int, ...]) -> tuple[Array, list[Array]]:
+    """ψ = (1, z) at all nodes, the outermost level's changing slowest, and each level's weights."""
+    psi, rules = np.ones((1, 1)), [gauss_hermite(nodes, width) for width in widths]
+    for z, _ in rules:
+        psi = np.hstack([np.repeat(psi, len(z), axis=0), np.tile(z, (len(psi), 1))])
+    return psi, [log_weights for _, log_weights in rules]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +65,11 @@ class Batch:
         for conditional in self.inner:
             found.append(found[-1][..., None, :] * conditional)
         return found
+
+    @property
+    def squares(self) -> Array:
+        """ψψ', (1 + k, 1 + k, n)."""
+        return self.psi.T[:, None] * self.psi.T
 
     def tensor(self, order: int, *others: int) -> Array:
         """As ``Density.tensor``, but zero where there is no density."""
@@ -95,38 +109,36 @@ class Grid:
 
     def batches(self) -> Iterator[Batch]:
         mode = self.mode
-        rules = [gauss_hermite(self.nodes, x.effects.stop - x.effects.start) for x in self.levels]
-        inner = int(np.prod([len(z) for z, _ in rules[1:]]))
+        widths = tuple(level.effects.stop - level.effects.start for level in self.levels)
+        psi, (top, *within) = _nested_rule(self.nodes, widths)
+        inner = len(psi) // len(top)
         count = max(_CELLS // (inner * mode.eta.size), 1)
         # Both are linear in ψ, so that one product gives them at every node.
         eta = np.concatenate([mode.eta[:, None], self.row_loading], axis=1)
         u = np.concatenate([mode.u[:, None], mode.C], axis=1)
-        for first in range(0, len(rules[0][0]), count):
-            z, log_weights = (part[first : first + count] for part in rules[0])
-            yield self._batch([(z, log_weights), *rules[1:]], u, eta)
+        for first in range(0, len(top), count):
+            some = psi[first * inner : (first + count) * inner]
+            yield self._batch(some, [top[first : first + count], *within], u, eta)
 
-    def _batch(self, rules: list[tuple[Array, Array]], u: Array, eta: Array) -> Batch:
+    def _batch(self, psi: Array, log_weights: list[Array], u: Array, eta: Array) -> Batch:
         mode, columns = self.mode, self.mode.columns
-        psi = np.ones((1, 1))
-        for z, _ in rules:
-            psi = np.hstack([np.repeat(psi, len(z), axis=0), np.tile(z, (len(psi), 1))])
         u = psi @ u
-        eta = (psi @ eta.reshape(*eta.shape[:2], -1)).reshape(len(eta), -1, *eta.shape[2:])
+        eta = weighted_sums(psi, eta)
         kernel = mode.density.kernel(eta)
-        prior = np.einsum("jnu,jnu,ju->nu", u, u, columns.tree.share) / 2
+        prior = np.einsum("jnu,jnu->nu", u * (columns.tree.share[:, None] / 2), u)
         height = columns.total(kernel.value) - prior - mode.height
         lost = not height.min() > -1e30
         if lost:
             height = np.where(height > _IMPOSSIBLE, height, _IMPOSSIBLE)
-        height, inner = height.reshape(*(len(z) for z, _ in rules), -1), []
-        for level, (_, log_weights) in zip(self.levels[:0:-1], rules[:0:-1], strict=True):
-            terms = level.pool(height) + log_weights[:, None]
+        height, inner = height.reshape(*map(len, log_weights), -1), []
+        for level, own in zip(self.levels[:0:-1], log_weights[:0:-1], strict=True):
+            terms = level.pool(height) + own[:, None]
             peak = terms.max(-2, keepdims=True)
             terms = np.exp(terms - peak)
             total = terms.sum(-2, keepdims=True)
             inner.append(terms / total)
             height = (peak + np.log(total))[..., 0, :] * level.share
-        log_mass = self.levels[0].pool(height) + rules[0][1][:, None]
+        log_mass = self.levels[0].pool(height) + log_weights[0][:, None]
         return Batch(psi, u, eta, mode.density, kernel, log_mass, inner[::-1], lost)
 
     def log_total(self) -> Array:
@@ -159,13 +171,19 @@ class Grid:
     def _sums(self, batch: Batch, peak: Array) -> list[Array]:
         density, psi = self.mode.density, batch.psi
         weights = batch.weights(peak)[-1].reshape(len(psi), -1)
-        weighted = psi.T[..., None] * weights
+        slopes = batch.tensor(1) * weights[:, None]
         others = (batch.tensor(0, place) for place in density.other_places)
         return [
-            psi.T @ weighted,
-            np.einsum("anu,mnru->amru", weighted, batch.tensor(1)),
+            batch.squares @ weights,
+            np.moveaxis(weighted_sums(psi.T, slopes), 1, 0),
             *(np.einsum("nu,nru->ru", weights, other) for other in others),
         ]
+
+
+def weighted_sums(weights: Array, values: Array) -> Array:
+    """Sums over n of (a, n) times (..., n, h, U), as (..., a, h, U), by one BLAS product each."""
+    sums = weights @ values.reshape(*values.shape[:-2], -1)
+    return sums.reshape(*sums.shape[:-1], *values.shape[-2:])
 
 
 def log_sum(terms: list[Array]) -> Array:
