@@ -60,7 +60,7 @@ def read_visits(data: Any, response: str, index: str, unit: str, by: str | None)
     group_of_unit, groups = _groups(table, by, unit_codes, units)
     y, coding = _response(table[response])
     time, labels, scale = _times(table[index], unit_codes)
-    occasion, occasions, scheduled = _occasions(time, labels, len(units))
+    occasion, occasions, scheduled = find_occasions(time, labels, len(units))
     order = np.lexsort((y, time, unit_codes))
     order = order[~np.isnan(y[order])]
     origin = "the first date" if labels is not None else "a unit's first row"
@@ -174,7 +174,9 @@ def _times(column: pd.Series, unit: Codes) -> tuple[Array, pd.Index | None, str]
     return codes.astype(float), labels, "Gaps and lags count occasions."
 
 
-def _occasions(time: Array, labels: pd.Index | None, units: int) -> tuple[Codes, pd.Index, bool]:
+def find_occasions(
+    time: Array, labels: pd.Index | None, units: int
+) -> tuple[Codes, pd.Index, bool]:
     """Each row's occasion, the occasions' labels, and whether they are a schedule."""
     # Times that were computed, such as 0.1 + 0.2 and 0.3, are the same occasion.
     span = np.ptp(time) or 1.0

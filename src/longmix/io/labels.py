@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from longmix.arrays import Array, Codes
 from longmix.errors import DataError, listing
@@ -18,8 +19,9 @@ from longmix.errors import DataError, listing
 _MANY = 500
 # "01" to "12", or "10 mg" and "20 mg", are categories. More than this many are measurements.
 _MOST_NUMERALS = 12
-_DIGITS = re.compile(r"([0-9]+(?:\.[0-9]+)?)")
-_PLAIN_LINES = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?\n)++")
+_DIGITS = re.compile(r"[0-9]+(?:\.[0-9]+)?")
+_NUMERALS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?\0)++")
+_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _PLAIN = re.compile(r"\s*[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?\s*")
 _NUMERAL = r"[-+−]?[.,]?\d[\d.,'’\s]*+(?:[eE][-+]?\d+)?"
 _NUMBER = re.compile(rf"\s*[-(]?[$€£¥]?\s?{_NUMERAL}[%$€£*)-]?\s*")
@@ -38,16 +40,14 @@ def embedded_numbers(labels: Sequence[str]) -> Array | None:
     shared = next((i for i, letter in enumerate(least[:200]) if letter != most[i]), len(least))
     # A hyphen is a sign at the start or after a space, and a separator elsewhere.
     prefix = re.sub(r"(?:(?<!\S)-)?(?:[0-9]+\.?[0-9]*)?$", "", least[: min(shared, 200)])
-    rest = [label[len(prefix) :] for label in labels]
-    first = re.match(r"-?[0-9]{1,200}(?:\.[0-9]+)?", rest[0])
+    first = re.match(r"-?[0-9]{1,200}(?:\.[0-9]+)?", labels[0][len(prefix) :])
     if first is None:
         return None
-    if suffix := rest[0][first.end() :]:
-        rest = [text[: -len(suffix)] if text.endswith(suffix) else "" for text in rest]
-    lines = "\n".join(rest) + "\n"
-    if lines.count("\n") != len(rest) or not _PLAIN_LINES.fullmatch(lines):
+    suffix = labels[0][len(prefix) + first.end() :]
+    numerals = "\0".join([*labels, prefix])[len(prefix) :].split(f"{suffix}\0{prefix}")
+    if len(numerals) != len(labels) + 1 or not _NUMERALS.fullmatch("\0".join(numerals)):
         return None
-    return np.array(rest, dtype=float)
+    return np.fromiter(map(float, numerals), float, len(labels))
 
 
 def text_order(labels: list[str]) -> Codes:
@@ -59,18 +59,28 @@ def text_order(labels: list[str]) -> Codes:
         if np.diff(numbers[order]).all():
             return order
     order = np.array(sorted(range(len(labels)), key=labels.__getitem__), dtype=np.intp)
-    if padded:
-        return order
-    # Labels of one pattern trade places among themselves, and the rest stay in sorted order.
-    patterns: dict[tuple[str, ...], list[tuple[list[float], int]]] = {}
-    for slot, place in enumerate(order.tolist()):
-        parts = _DIGITS.split(labels[place])
-        patterns.setdefault(tuple(parts[::2]), []).append((list(map(float, parts[1::2])), slot))
-    slots = np.arange(len(labels))
-    for members in patterns.values():
-        if len(members) > 1:
-            slots[[slot for _, slot in members]] = [slot for _, slot in sorted(members)]
-    return order[slots]
+    return order if padded else order[_by_numbers([labels[at] for at in order.tolist()])]
+
+
+def _by_numbers(labels: list[str]) -> Codes:
+    """An order in which labels of one pattern trade places by their numbers, and the rest stay."""
+    text = "\0".join(labels)
+    if text.count("\0") >= len(labels):
+        return _by_numbers([label.replace("\0", "\1") for label in labels])
+    numbers = np.fromiter(map(float, _DIGITS.findall(text)), float)
+    if len(numbers) < 2:
+        return np.arange(len(labels))
+    # Many labels have one shape, such as "site00-0000", and several shapes have one pattern.
+    shape, shapes = pd.factorize(np.array(text.translate(_AS_ZEROS).split("\0"), object))
+    patterns = np.array([_DIGITS.sub("0", each) for each in shapes], object)
+    pattern = pd.factorize(patterns)[0][shape]
+    count = np.array([each.count("0") for each in patterns])[shape]
+    first, order = np.cumsum(count) - count, np.arange(len(labels))
+    for k in np.unique(count[count > 0]):
+        rows = np.flatnonzero(count == k)
+        keys = [*numbers[first[rows] + np.arange(k)[::-1, None]], pattern[rows]]
+        order[rows[np.argsort(pattern[rows], kind="stable")]] = rows[np.lexsort(keys)]
+    return order
 
 
 def check_spelling(name: str, labels: Iterable[Any], remedy: str) -> None:
