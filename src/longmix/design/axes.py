@@ -42,7 +42,8 @@ def learn_axis(
 def _check_ordered(name: str, labels: list[str]) -> None:
     numbers = embedded_numbers(labels) if len(labels) > 1 else np.zeros(1)
     if numbers is None or len(set(numbers)) < len(numbers):
-        example = ", ".join(f'"{label}"' for label in labels[:3]) + ", ..." * (len(labels) > 3)
+        example = ", ".join(f'"{label}"' for label in labels[:3])
+        example += ", ..." if len(labels) > 3 else ""
         raise DataError(
             f"The order of {name} is not known: it has {listing(map(repr, labels), 5)}. Write "
             f"factor({quote(name)}, levels=c({example})) with the labels in their order, or make "

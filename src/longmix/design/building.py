@@ -198,11 +198,10 @@ def _check_response(parts: Chunks[Rows], coding: Coding, n: int) -> None:
         raise DataError(f"{coding.response.name} is too small to compute with. Change its units.")
     if (p := len(coding.fixed.names)) >= n and coding.support in ("real", "positive", "proportion"):
         widest = max(coding.fixed.terms, key=lambda term: len(coding.fixed.terms[term]))
+        largest = f": the largest is {widest}" if len(coding.fixed.terms[widest]) > 1 else ""
         raise ModelError(
             f"The model has {p:,} fixed effects for {n:,} rows, which leaves nothing to estimate "
-            "a variance from. Use fewer terms"
-            + f": the largest is {widest}" * (len(coding.fixed.terms[widest]) > 1)
-            + "."
+            f"a variance from. Use fewer terms{largest}."
         )
 
 

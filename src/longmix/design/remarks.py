@@ -66,7 +66,7 @@ def _steps(within: Within) -> Iterator[str]:
 def warnings(coding: Coding, parts: Chunks[Rows], n: int) -> Iterator[str]:
     """Random effects have mean zero, so one with no fixed counterpart forces that on the data."""
     centred = coding.fixed.centre is not None
-    written = {*coding.fixed.names, *["Intercept"] * centred}
+    written = {*coding.fixed.names, "Intercept"} if centred else set(coding.fixed.names)
     for place, term in enumerate(coding.random):
         if written.issuperset(term.columns.names) or (term.within and term.within.structure.walk):
             continue
@@ -89,4 +89,4 @@ def _products(rows: Rows, place: int, centred: bool) -> tuple[Array, Array]:
     """Z'Z and X'Z, where X has the ones that cut points stand for."""
     Z = rows.random[place].Z
     assert Z is not None
-    return Z.T @ Z, np.vstack([rows.X.T @ Z, *[Z.sum(axis=0)] * centred])
+    return Z.T @ Z, np.vstack([rows.X.T @ Z, Z.sum(axis=0)]) if centred else rows.X.T @ Z

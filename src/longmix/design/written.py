@@ -87,7 +87,8 @@ def names(block: Block, learnt: Learnt) -> list[str]:
     each = []
     for factor, reduced in zip(block.factors, block.reduced, strict=True):
         if levels := learnt.get(levels_key(factor)):
-            tags = [f"[{'T.' * reduced}{label_text(label)}]" for label in levels.labels[reduced:]]
+            mark = "T." if reduced else ""
+            tags = [f"[{mark}{label_text(label)}]" for label in levels.labels[reduced:]]
         elif factor.calls(*BASES):
             tags = [f"[{j + 1}]" for j in range(factor_width(factor, learnt))]
         else:
