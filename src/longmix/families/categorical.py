@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from longmix.arrays import Array
 from longmix.families import series
-from longmix.families.family import Family, Observed, Predictors
+from longmix.families.family import Family, Observed, Predictors, Size
 from longmix.families.jets import ZERO, Jet, Key, where
 
 # The fourth power of a sum of such odds is still a number.
@@ -24,15 +24,9 @@ class Categorical(Family):
     def cdf(self, data: Observed, predictors: Predictors) -> Array:
         return np.asarray(sum(p * (k <= data.y) for k, p in enumerate(self.mean(predictors))))
 
-    def draw(
-        self,
-        rng: Generator,
-        predictors: Predictors,
-        trials: Array | None = None,
-        weights: Array | None = None,
-    ) -> Array:
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
         below = np.cumsum(self.mean(predictors)[:-1], axis=0)
-        return (rng.random(below.shape[1:]) >= below).sum(0, dtype=float)
+        return (rng.random(below.shape[1:]) >= below).sum(0)
 
 
 class Ordinal(Categorical):
@@ -103,6 +97,3 @@ class Multinomial(Categorical):
 
     def mean_labels(self, categories: Sequence[str]) -> tuple[str, ...]:
         return tuple(categories[1:])
-
-    def count_means(self, predictors: int) -> int:
-        return predictors

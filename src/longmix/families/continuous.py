@@ -1,11 +1,13 @@
 """Families for measurements and proportions."""
 
+from typing import ClassVar
+
 import numpy as np
 from numpy.random import Generator
 
 from longmix.arrays import Array
 from longmix.families import series
-from longmix.families.family import Family, Observed, Predictors
+from longmix.families.family import Family, Observed, Predictors, Size
 from longmix.families.jets import Jet
 
 
@@ -22,19 +24,17 @@ class Gaussian(Family):
     def kernel(self, data: Observed, *predictors: Jet) -> Jet:
         eta, log_sd = predictors
         error = self.link.mean(eta) - data.y
-        precision = (log_sd * -2.0).apply(series.exp) * _weights(data.weights)
+        precision = (log_sd * -2.0).apply(series.exp) * self.size(None, data.weights)
         return error * error * (precision * -0.5)
 
     def normaliser(self, data: Observed, *others: Jet) -> Jet:
-        return (np.log(_weights(data.weights)) - series.LOG_2PI) / 2 - others[0]
+        return (np.log(self.size(None, data.weights)) - series.LOG_2PI) / 2 - others[0]
 
     def variance_function(self, mu: Array, *others: Array) -> Array:
         return np.ones(np.shape(mu))
 
-    def variance(
-        self, predictors: Predictors, trials: Array | None = None, weights: Array | None = None
-    ) -> Array:
-        return np.exp(2 * predictors[1]) / _weights(weights) * np.ones(np.shape(predictors[0]))
+    def variance_at(self, predictors: Predictors, n: Size) -> Array:
+        return np.exp(2 * predictors[1]) / n * np.ones(np.shape(predictors[0]))
 
     def match_dispersion(self, mean: float, variance: float) -> float:
         return np.log(variance) / 2
@@ -45,33 +45,36 @@ class Gaussian(Family):
         sd = np.sqrt(self.variance(predictors, weights=data.weights))
         return ndtr((data.y - self.mean(predictors)) / sd)
 
-    def draw(
-        self,
-        rng: Generator,
-        predictors: Predictors,
-        trials: Array | None = None,
-        weights: Array | None = None,
-    ) -> Array:
-        sd = np.sqrt(self.variance(predictors, weights=weights))
-        return rng.normal(self.mean(predictors), sd)
-
-
-def _weights(weights: Array | None) -> Array | float:
-    return 1.0 if weights is None else weights
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+        return rng.normal(self.mean(predictors), np.sqrt(self.variance_at(predictors, n)))
 
 
 def _log_shape(log_shape: Jet, data: Observed) -> Jet:
     return log_shape if data.weights is None else log_shape + np.log(data.weights)
 
 
-class Gamma(Family):
-    """Var = mu^2 / (shape * weight)."""
+class PowerVariance(Family):
+    """A positive response with Var = mu^power / (shape * weight)."""
 
-    name = "gamma"
+    power: ClassVar[int]
     support = "positive"
     links = ("log", "inverse", "identity", "sqrt")
     dispersion = "shape"
     precision_weights = True
+
+    def variance_function(self, mu: Array, *others: Array) -> Array:
+        return mu**self.power
+
+    def variance_at(self, predictors: Predictors, n: Size) -> Array:
+        return super().variance_at(predictors, n) / np.exp(predictors[1])
+
+    def match_dispersion(self, mean: float, variance: float) -> float:
+        return self.power * np.log(mean) - np.log(variance)
+
+
+class Gamma(PowerVariance):
+    name = "gamma"
+    power = 2
 
     def kernel(self, data: Observed, *predictors: Jet) -> Jet:
         eta, log_shape = predictors[0], _log_shape(predictors[1], data)
@@ -81,31 +84,14 @@ class Gamma(Family):
     def normaliser(self, data: Observed, *others: Jet) -> Jet:
         return _gamma_constant(_log_shape(others[0], data)) - data.log_y
 
-    def variance_function(self, mu: Array, *others: Array) -> Array:
-        return mu**2
-
-    def variance(
-        self, predictors: Predictors, trials: Array | None = None, weights: Array | None = None
-    ) -> Array:
-        return self.mean(predictors) ** 2 / (np.exp(predictors[1]) * _weights(weights))
-
-    def match_dispersion(self, mean: float, variance: float) -> float:
-        return 2 * np.log(mean) - np.log(variance)
-
     def cdf(self, data: Observed, predictors: Predictors) -> Array:
         from scipy.special import gammainc
 
-        shape = np.exp(predictors[1]) * _weights(data.weights)
+        shape = np.exp(predictors[1]) * self.size(None, data.weights)
         return gammainc(shape, shape * data.y / self.mean(predictors))
 
-    def draw(
-        self,
-        rng: Generator,
-        predictors: Predictors,
-        trials: Array | None = None,
-        weights: Array | None = None,
-    ) -> Array:
-        shape = np.exp(predictors[1]) * _weights(weights)
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+        shape = np.exp(predictors[1]) * n
         return np.maximum(rng.gamma(shape, self.mean(predictors) / shape), np.finfo(float).tiny)
 
 
@@ -114,15 +100,10 @@ def _gamma_constant(log_a: Jet) -> Jet:
     return (log_a - series.LOG_2PI) * 0.5 - log_a.apply(series.exp).apply(series.stirling)
 
 
-class InverseGaussian(Family):
-    """Var = mu^3 / (shape * weight)."""
-
+class InverseGaussian(PowerVariance):
     name = "inverse_gaussian"
     title = "inverse Gaussian"
-    support = "positive"
-    links = ("log", "inverse", "identity", "sqrt")
-    dispersion = "shape"
-    precision_weights = True
+    power = 3
 
     def kernel(self, data: Observed, *predictors: Jet) -> Jet:
         eta, log_shape = predictors[0], _log_shape(predictors[1], data)
@@ -132,34 +113,17 @@ class InverseGaussian(Family):
     def normaliser(self, data: Observed, *others: Jet) -> Jet:
         return (_log_shape(others[0], data) - (3 * data.log_y + series.LOG_2PI)) * 0.5
 
-    def variance_function(self, mu: Array, *others: Array) -> Array:
-        return mu**3
-
-    def variance(
-        self, predictors: Predictors, trials: Array | None = None, weights: Array | None = None
-    ) -> Array:
-        return self.mean(predictors) ** 3 / (np.exp(predictors[1]) * _weights(weights))
-
-    def match_dispersion(self, mean: float, variance: float) -> float:
-        return 3 * np.log(mean) - np.log(variance)
-
     def cdf(self, data: Observed, predictors: Predictors) -> Array:
         from scipy.special import erfcx, ndtr
 
-        shape = np.exp(predictors[1]) * _weights(data.weights)
+        shape = np.exp(predictors[1]) * self.size(None, data.weights)
         root, ratio = np.sqrt(shape / data.y), data.y / self.mean(predictors)
         low, high = root * (ratio - 1), root * (ratio + 1)
         # The textbook term, exp(2 shape / mu) Φ(-high), overflows.
         return ndtr(low) + np.exp(-(low**2) / 2) * erfcx(high / np.sqrt(2)) / 2
 
-    def draw(
-        self,
-        rng: Generator,
-        predictors: Predictors,
-        trials: Array | None = None,
-        weights: Array | None = None,
-    ) -> Array:
-        return rng.wald(self.mean(predictors), np.exp(predictors[1]) * _weights(weights))
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+        return rng.wald(self.mean(predictors), np.exp(predictors[1]) * n)
 
 
 class Beta(Family):
@@ -186,9 +150,7 @@ class Beta(Family):
     def variance_function(self, mu: Array, *others: Array) -> Array:
         return mu * (1 - mu)
 
-    def variance(
-        self, predictors: Predictors, trials: Array | None = None, weights: Array | None = None
-    ) -> Array:
+    def variance_at(self, predictors: Predictors, n: Size) -> Array:
         return self.variance_function(self.mean(predictors)) / (1 + np.exp(predictors[1]))
 
     def match_dispersion(self, mean: float, variance: float) -> float:
@@ -199,13 +161,7 @@ class Beta(Family):
 
         return betainc(*beta_shapes(self, predictors), data.y)
 
-    def draw(
-        self,
-        rng: Generator,
-        predictors: Predictors,
-        trials: Array | None = None,
-        weights: Array | None = None,
-    ) -> Array:
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
         # Rounding would otherwise give exact zeros and ones, which have no density.
         limits = np.finfo(float)
         return np.clip(rng.beta(*beta_shapes(self, predictors)), limits.tiny, 1 - limits.epsneg)

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from longmix.arrays import Array
 from longmix.families import series
 from longmix.families.continuous import beta_shapes
-from longmix.families.family import Family, Observed, Predictors
+from longmix.families.family import Family, Observed, Predictors, Size
 from longmix.families.jets import Jet, where
 from longmix.families.links import LOGIT
 
@@ -40,13 +40,7 @@ class Poisson(Family):
 
         return (data.y >= 0) * pdtr(np.maximum(data.y, 0), self.mean(predictors))
 
-    def draw(
-        self,
-        rng: Generator,
-        predictors: Predictors,
-        trials: Array | None = None,
-        weights: Array | None = None,
-    ) -> Array:
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
         return _draw_poisson(rng, self.mean(predictors))
 
 
@@ -64,7 +58,7 @@ def _poisson_kernel(log_mu: Array, data: Observed) -> Iterator[Array]:
 
 
 def _draw_poisson(rng: Generator, mu: Array) -> Array:
-    return np.asarray(rng.poisson(np.minimum(mu, _LARGEST_MEAN)), dtype=float)
+    return rng.poisson(np.minimum(mu, _LARGEST_MEAN))
 
 
 class NegativeBinomial(Family):
@@ -101,13 +95,7 @@ class NegativeBinomial(Family):
         mu, size = self.mean(predictors), np.exp(predictors[1])
         return (data.y >= 0) * betaincc(np.maximum(data.y, 0) + 1, size, mu / (mu + size))
 
-    def draw(
-        self,
-        rng: Generator,
-        predictors: Predictors,
-        trials: Array | None = None,
-        weights: Array | None = None,
-    ) -> Array:
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
         size = np.exp(predictors[1])
         return _draw_poisson(rng, rng.gamma(size, self.mean(predictors) / size))
 
@@ -143,19 +131,12 @@ class Binomial(Family):
     def cdf(self, data: Observed, predictors: Predictors) -> Array:
         from scipy.special import betaincc
 
-        failures = _trials(data.trials) - data.y
+        failures = self.size(data.trials, None) - data.y
         within = betaincc(np.maximum(data.y, 0) + 1, np.maximum(failures, 1), self.mean(predictors))
         return np.where(failures > 0, within, 1.0) * (data.y >= 0)
 
-    def draw(
-        self,
-        rng: Generator,
-        predictors: Predictors,
-        trials: Array | None = None,
-        weights: Array | None = None,
-    ) -> Array:
-        mu = np.clip(self.mean(predictors), 0, 1)
-        return np.asarray(rng.binomial(_trials(trials), mu), dtype=float)
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+        return rng.binomial(n, np.clip(self.mean(predictors), 0, 1))
 
 
 class BetaBinomial(Family):
@@ -172,7 +153,7 @@ class BetaBinomial(Family):
     limit = "binomial"
 
     def kernel(self, data: Observed, *predictors: Jet) -> Jet:
-        (eta, log_precision), n = predictors, _trials(data.trials)
+        (eta, log_precision), n = predictors, self.size(data.trials, None)
         log_a, log_b = (self.link.log_tail(eta, sign) + log_precision for sign in (1.0, -1.0))
         sides = _log_rising(log_a, data.y) + _log_rising(log_b, n - data.y)
         return sides - _log_rising(log_precision, n)
@@ -183,17 +164,14 @@ class BetaBinomial(Family):
     def variance_function(self, mu: Array, *others: Array) -> Array:
         return mu * (1 - mu)
 
-    def variance(
-        self, predictors: Predictors, trials: Array | None = None, weights: Array | None = None
-    ) -> Array:
-        inflation = 1 + (_trials(trials) - 1) / (1 + np.exp(predictors[1]))
-        return super().variance(predictors, trials) * inflation
+    def variance_at(self, predictors: Predictors, n: Size) -> Array:
+        return super().variance_at(predictors, n) * (1 + (n - 1) / (1 + np.exp(predictors[1])))
 
     def match_dispersion(self, mean: float, variance: float) -> float:
         return np.log(max(mean * (1 - mean) / variance, 2))
 
     def cdf(self, data: Observed, predictors: Predictors) -> Array:
-        n, shape = _trials(data.trials), np.broadcast(data.y, *predictors).shape
+        n, shape = self.size(data.trials, None), np.broadcast(data.y, *predictors).shape
         counts, total = np.arange(np.max(data.y, initial=0) + 1), np.zeros(shape)
         # There is no closed form, so add up the probabilities, a few thousand at a time.
         for some in np.array_split(
@@ -204,16 +182,5 @@ class BetaBinomial(Family):
             total += (np.exp(log_p) * (y <= np.minimum(data.y, n))).sum(0)
         return np.minimum(total, 1)
 
-    def draw(
-        self,
-        rng: Generator,
-        predictors: Predictors,
-        trials: Array | None = None,
-        weights: Array | None = None,
-    ) -> Array:
-        chance = rng.beta(*beta_shapes(self, predictors))
-        return np.asarray(rng.binomial(_trials(trials), chance), dtype=float)
-
-
-def _trials(trials: Array | None) -> np.ndarray:
-    return np.asarray(1 if trials is None else np.rint(trials), dtype=np.int64)
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+        return rng.binomial(n, rng.beta(*beta_shapes(self, predictors)))

@@ -19,6 +19,9 @@ CATEGORICAL = ("ordinal", "nominal")
 CHANCES = ("binomial", *CATEGORICAL)
 """The supports whose means are the probabilities of outcomes."""
 
+Size = Any
+"""An array or a number: see ``Family.size``."""
+
 Predictors = Sequence[Array]
 """A row's linear predictors, as arrays that broadcast against the rows and each other.
 
@@ -133,6 +136,13 @@ class Family(ABC):
         """P(Y <= y). A discrete family takes y = -1, so that y - 1 gives P(Y < y)."""
 
     @abstractmethod
+    def sample(self, rng: np.random.Generator, predictors: Predictors, n: Size) -> Array:
+        """What ``draw`` gives for rows of size n."""
+
+    def variance_at(self, predictors: Predictors, n: Size) -> Array:
+        """What ``variance`` gives for rows of size n."""
+        return self.variance_function(self.mean(predictors), *predictors[1:]) / n
+
     def draw(
         self,
         rng: np.random.Generator,
@@ -141,6 +151,13 @@ class Family(ABC):
         weights: Array | None = None,
     ) -> Array:
         """Responses, coded as ``Observed.y``, in the shape of the first predictor."""
+        return np.asarray(self.sample(rng, predictors, self.size(trials, weights)), dtype=float)
+
+    def size(self, trials: Array | None, weights: Array | None) -> Size:
+        """Each row's number of trials, or its weight if that is a precision, or else 1."""
+        if self.precision_weights:
+            return 1.0 if weights is None else weights
+        return 1 if trials is None else np.rint(trials).astype(np.int64)
 
     def mean(self, predictors: Predictors) -> Array:
         """E[y], for one trial. Categories give their probabilities, along a new first axis."""
@@ -150,8 +167,7 @@ class Family(ABC):
         self, predictors: Predictors, trials: Array | None = None, weights: Array | None = None
     ) -> Array:
         """The variance of what ``mean`` is the mean of: y, y / trials, or each indicator."""
-        variance = self.variance_function(self.mean(predictors), *predictors[1:])
-        return variance if trials is None else variance / trials
+        return self.variance_at(predictors, self.size(trials, weights))
 
     def match_dispersion(self, mean: float, variance: float) -> float:
         """Roughly the log dispersion that gives these moments, from which a search starts."""
@@ -165,10 +181,6 @@ class Family(ABC):
         """A label for each mean predictor, where the family takes one for each category."""
         return ()
 
-    def count_means(self, predictors: int) -> int:
-        """How many of so many predictors are means."""
-        return 1
-
     @property
     def discrete(self) -> bool:
         return self.support in ("count", *CHANCES)
@@ -176,5 +188,5 @@ class Family(ABC):
     def log_density(self, data: Observed, predictors: Predictors) -> Jet:
         """The weighted log density with every constant, and its derivatives in the predictors."""
         jets = [Jet.variable(value, index) for index, value in enumerate(predictors)]
-        others = jets[self.count_means(len(jets)) :]
+        others = [] if self.support == "nominal" else jets[1:]
         return self.weigh(data, self.kernel(data, *jets) + self.normaliser(data, *others))

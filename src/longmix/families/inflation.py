@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from longmix.arrays import Array
-from longmix.families.family import Family, Observed, Predictors
+from longmix.families.family import Family, Observed, Predictors, Size
 from longmix.families.jets import Jet, where
 from longmix.families.links import LOGIT
 
@@ -45,12 +45,10 @@ class ZeroInflated(Family):
         within = self.counts.variance_function(mu * (1 + odds), *others[:-1])
         return within / (1 + odds) + odds * mu**2
 
-    def variance(
-        self, predictors: Predictors, trials: Array | None = None, weights: Array | None = None
-    ) -> Array:
+    def variance_at(self, predictors: Predictors, n: Size) -> Array:
         *inner, log_odds = predictors
         between = LOGIT.inverse(log_odds) * self.counts.mean(inner) ** 2
-        return LOGIT.inverse(-log_odds) * (self.counts.variance(inner, trials, weights) + between)
+        return LOGIT.inverse(-log_odds) * (self.counts.variance_at(inner, n) + between)
 
     def match_dispersion(self, mean: float, variance: float) -> float:
         return self.counts.match_dispersion(mean, variance)
@@ -59,12 +57,6 @@ class ZeroInflated(Family):
         zero = LOGIT.inverse(predictors[-1])
         return zero * (data.y >= 0) + (1 - zero) * self.counts.cdf(data, predictors[:-1])
 
-    def draw(
-        self,
-        rng: Generator,
-        predictors: Predictors,
-        trials: Array | None = None,
-        weights: Array | None = None,
-    ) -> Array:
-        counts = self.counts.draw(rng, predictors[:-1], trials, weights)
-        return counts * (rng.random(counts.shape) >= LOGIT.inverse(predictors[-1]))
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+        counts = self.counts.sample(rng, predictors[:-1], n)
+        return counts * (rng.random(np.shape(counts)) >= LOGIT.inverse(predictors[-1]))

@@ -56,7 +56,7 @@ class Tangents:
 
     def __init__(self, grid: Grid, directions: Array) -> None:
         mode, K, columns = grid.mode, grid.loading, grid.mode.columns
-        self.directions, P = directions, columns.rows.lead
+        P = columns.rows.lead
         self.E = np.einsum("tij,jku->tiku", directions, mode.C)
         """The change in ΛC at fixed C."""
         pushed = directions @ mode.u
@@ -74,10 +74,8 @@ class Tangents:
         """Of the predictors at the mode, (., M, h, U)."""
         for mean, part in enumerate(np.split(self.eta[:P], columns.rows.means)):
             part[:, mean] += columns.rows.X
-        loaded = (
-            columns.pairs[:, None, :, None] * mode.density.tensor(mode.kernel, 3)[:, None, :, None]
-        )
-        bend = np.einsum("acbdmru,pmru->pacbdu", loaded, self.eta)
+        third = mode.density.tensor(mode.kernel, 3)[:, None, :, None]
+        bend = np.einsum("acbdmru,pmru->pacbdu", columns.pairs[:, None, :, None] * third, self.eta)
         self.bend = product(bend.reshape(-1, *K.shape), K)
         """Of Z'l''Z, times ΛC."""
         change = product(transposed(K), self.bend)

@@ -67,17 +67,12 @@ def _values(rows: RowModel, points: Array) -> Array:
 def row_terms(rows: RowModel, x: Array) -> tuple[Array, Array]:
     """Each row's log density, (n,), and its gradient, (P + q, n)."""
     density = rows.at(x)
-    return _row_terms(density, density.kernel(density.fixed), x)
-
-
-def _row_terms(density: Density, kernel: Jet, x: Array) -> tuple[Array, Array]:
-    scores = density.rows.row_scores(x, *_slopes(density, kernel))
-    return kernel.value + density.normaliser.value, scores
+    kernel = density.kernel(density.fixed)
+    return kernel.value + density.normaliser.value, rows.row_scores(x, *_slopes(density, kernel))
 
 
 def _by_row(rows: RowModel, x: Array) -> tuple[Array, Array, Array]:
-    density = rows.at(x)
-    kernel = density.kernel(density.fixed)
-    loglik, scores = _row_terms(density, kernel, x)
-    information = -np.einsum("abn,pn,qn->napbq", density.tensor(kernel, 2), rows.X, rows.X)
+    (loglik, scores), density = row_terms(rows, x), rows.at(x)
+    second = density.tensor(density.kernel(density.fixed), 2)
+    information = -np.einsum("abn,pn,qn->napbq", second, rows.X, rows.X)
     return loglik, scores.T, information.reshape(rows.cells, rows.lead, rows.lead)

@@ -25,8 +25,8 @@ class Integral(NamedTuple):
     """(P + q, P + q), if asked for.
 
     A "seed" is a cheap positive semidefinite guess, from which quasi-Newton steps start. An
-    "exact" one is NaN wherever the engine has no formula; the caller then differences the
-    gradient along each parameter whose diagonal entry is NaN.
+    "exact" one may be NaN for the last parameters, if the engine has no formula for them; the
+    caller then differences the gradient.
     """
 
 

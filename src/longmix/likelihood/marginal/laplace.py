@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, differences
 from longmix.design import Design, Rows
 from longmix.likelihood.conditional import ConditionalEffects, gathered
 from longmix.likelihood.effects import System
 from longmix.likelihood.estimate import Conditional
-from longmix.likelihood.marginal.density import RowModel
+from longmix.likelihood.marginal.density import RowModel, working_units
 from longmix.likelihood.marginal.integrator import Curvature, Integral, UnitTerms
 from longmix.likelihood.marginal.laplace_mode import Step, find_mode
 from longmix.likelihood.marginal.laplace_slopes import Slopes, fixed_products, guess_modes, seed
@@ -30,7 +30,7 @@ class LaplaceIntegrator:
     def __init__(self, rows: Rows, model: Model) -> None:
         self.rows = RowModel(model, rows)
         self.system = System(model, rows, self.rows.means)
-        self._units = np.where(np.arange(self.rows.size) < self.rows.lead, model.scale, 1.0)
+        self._units = working_units(model)
         self._anchor: tuple[Array, Step] | None = None
         """The last point that had a likelihood, and its mode."""
 
@@ -64,13 +64,15 @@ class LaplaceIntegrator:
     def by_unit(self, x: Array, nodes: int = 1) -> UnitTerms:
         """The scores of the terms' parameters are differences of each unit's log-likelihood."""
         units, mode = Units(self.system), self._settle(x, _TIGHT)
-        slopes, lead = Slopes(mode), self.rows.lead
+        slopes, own = Slopes(mode), slice(self.rows.lead, self.rows.lead + self.system.q)
         others = [slope[0] for slope in slopes.by_others]
         scores = -units.rows.sum(self.rows.row_scores(x, slopes.by_means[0], others))
-        for place in range(lead, lead + self.system.q):
-            shift = _UNIT_STEP * np.eye(len(x))[place]
-            up, down = (units.loglik(self._modes(p[None], _TIGHT)) for p in (x + shift, x - shift))
-            scores[place] = (up - down) / (2 * _UNIT_STEP)
+
+        def logliks(shifts: Array) -> Array:
+            points = x + shifts @ np.eye(len(x))[own]
+            return np.array([units.loglik(self._modes(point[None], _TIGHT)) for point in points])
+
+        scores[own] = differences(logliks, np.zeros((1, self.system.q)), _UNIT_STEP)[0]
         return UnitTerms(units.codes, units.loglik(mode), scores.T, units.information(mode))
 
     @np.errstate(all="ignore")
@@ -129,6 +131,6 @@ def _conditional(rows: Rows, model: Model, x: Array, vcov: Array | None) -> Cond
         lowest = integrator.rows.at(x).fixed.min()
         # Effects of zero would leave some means negative, so the mode is led in from where none is.
         lift = np.append(rows.X.mean(0), np.zeros(len(model.parameters))) * (model.scale - lowest)
-        for share in np.linspace(1, 0, _LEAD_IN * (lowest <= 0)):
+        for share in np.linspace(1, 0, _LEAD_IN) if lowest <= 0 else ():
             integrator.evaluate(x + share * lift)
     return integrator.conditional(x, vcov)

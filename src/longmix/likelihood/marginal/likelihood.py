@@ -8,19 +8,19 @@ import numpy as np
 
 from longmix.arrays import Array
 from longmix.design import Design
-from longmix.errors import DataError, ModelError, listing, plural
+from longmix.errors import ModelError, plural
 from longmix.families import CATEGORICAL
 from longmix.likelihood.estimate import Conditional, Constraint, Estimate
 from longmix.likelihood.identifiability import check_identified
-from longmix.likelihood.marginal import diagnosis, starts
+from longmix.likelihood.marginal import diagnosis, refusals, starts
 from longmix.likelihood.marginal.independent import IndependentIntegrator
-from longmix.likelihood.marginal.integrator import Curvature, UnitTerms
+from longmix.likelihood.marginal.integrator import Curvature, Integrator, UnitTerms
 from longmix.likelihood.marginal.nesting import find_levels
 from longmix.likelihood.marginal.quadrature import QuadratureIntegrator, UnitNodes
 from longmix.likelihood.marginal.search import SETTLED, search
 from longmix.likelihood.marginal.surface import Climber, Summit, Surface, call
 from longmix.likelihood.uncertainty import flat_inverse
-from longmix.parallel import add_up
+from longmix.parallel import Chunks, add_up
 
 MOST_NODES = 301
 MOST_POINTS = 100_000
@@ -33,9 +33,10 @@ _LADDERS = {
     3: (1, 3, 5, 7, 9, 12, 16, 21),
     4: (1, 3, 5, 7, 9, 11),
 }
+# Up to this many rows, identification is checked before the search rather than after a flat one.
 _SMALL = 3_000
-# With this many, the outer product of the groups' scores is a good Hessian.
-_MANY_GROUPS = 200
+# Working effects larger than this are seldom real.
+_IMPLAUSIBLE = 2.0
 
 
 class MarginalLikelihood:
@@ -66,17 +67,16 @@ class MarginalLikelihood:
 
     def surface_for(self, design: Design) -> Surface:
         """The surface, in this model's working units, of other responses on the same rows."""
+        parts: Chunks[Integrator]
         if not self.model.terms:
             parts = design.parts.transform(IndependentIntegrator, self.model)
-            return Surface(self.model, parts, design.nobs)
-        if self.levels is not None:
-            nested = design.parts.transform(QuadratureIntegrator, self.model, self.levels)
-            groups = design.coding.random[self.levels[0][0]].factor.size
-            return Surface(self.model, nested, design.nobs, 3 * (groups >= _MANY_GROUPS))
-        from longmix.likelihood.marginal.laplace import LaplaceIntegrator
+        elif self.levels is not None:
+            parts = design.parts.transform(QuadratureIntegrator, self.model, self.levels)
+        else:
+            from longmix.likelihood.marginal.laplace import LaplaceIntegrator
 
-        general = design.parts.transform(LaplaceIntegrator, self.model)
-        return Surface(self.model, general, design.nobs)
+            parts = design.parts.transform(LaplaceIntegrator, self.model)
+        return Surface(self.model, parts, design.nobs)
 
     def maximise(
         self, constraint: Constraint | None = None, start: Estimate | None = None
@@ -86,7 +86,7 @@ class MarginalLikelihood:
         climber, rows = Climber(self.surface, constraint), self.design.nobs
         with np.errstate(all="ignore"):
             if start is None:
-                diagnosis.check_varies_within(self, constraint)
+                refusals.check_varies_within(self.model, self.design, constraint)
                 if rows <= _SMALL:
                     self._check_identified(constraint)
                 found, moved = search(climber, self.first_guess(True), self.ladder, True)
@@ -98,7 +98,7 @@ class MarginalLikelihood:
                 if not np.isfinite(found.value):
                     found, moved = search(climber, self.first_guess(), ladder, True)
             if not np.isfinite(found.value):
-                raise self._nowhere(constraint)
+                raise refusals.nowhere(self.model, constraint)
             estimate = self._estimate(climber, found, constraint)
             if endless := diagnosis.without_maximum(self, estimate):
                 return replace(estimate, converged=False, notes=(endless,))
@@ -119,16 +119,18 @@ class MarginalLikelihood:
                 if np.isfinite(found.value):
                     break
             else:
-                raise self._nowhere(Constraint())
+                raise refusals.nowhere(self.model, Constraint())
             x = climber.x(found.point)
             if refuse_separation:
-                diagnosis.check_separation(plain, x, found.value, self.outline.weight)
+                refusals.check_separation(plain, x, found.value, self.outline.weight)
             if not self.model.terms:
                 return x
             beta, others = np.split(x, [plain.lead])
             theta = starts.first_theta(self.design, self.model, self.outline, beta)
-        if self.model.family.discrete:
-            theta[len(theta) - len(others) :] = np.clip(others, -3, 3) if others.size else others
+            if self.model.family.discrete:
+                theta[len(theta) - len(others) :] = np.clip(others, -3, 3)
+            elif np.abs(theta[self.model.is_loading]).max(initial=0) > _IMPLAUSIBLE:
+                return self._likeliest(np.concatenate([beta, theta]), others)
         return np.concatenate([beta, theta])
 
     def information(self, estimate: Estimate, kind: str = "observed") -> Array:
@@ -184,6 +186,21 @@ class MarginalLikelihood:
             beta = starts.first_coefficients(self.design, model, self.outline, trust)
             yield np.concatenate([beta, starts.first_theta(self.design, model, self.outline, beta)])
 
+    def _likeliest(self, guess: Array, others: Array) -> Array:
+        """The best of some starts, where skewed responses may have misled the plain fit or moments.
+
+        ``others`` are the plain fit's.
+        """
+        P, neutral = self.surface.lead, [block.start() for block in self.model.terms]
+        beta = starts.first_coefficients(self.design, self.model, self.outline, 1.0)
+        candidates = [
+            guess,
+            np.concatenate([guess[:P], *neutral, others]),
+            np.concatenate([beta, starts.first_theta(self.design, self.model, self.outline, beta)]),
+        ]
+        values = [self.surface.at(x, 1).value for x in candidates]
+        return candidates[np.argmin(np.nan_to_num(values, nan=np.inf))]
+
     def _ladder(self) -> tuple[int, ...]:
         if not self.model.terms or (self.quadrature == "auto" and not self.can_integrate):
             return (1,)
@@ -209,24 +226,6 @@ class MarginalLikelihood:
             binary = support == "binomial" and self.outline.largest_trials == 1
             free_scale = binary or support in CATEGORICAL
             check_identified(self.model, self.design, constraint.hold, free_scale)
-
-    def _nowhere(self, constraint: Constraint) -> Exception:
-        if constraint.hold:
-            return ModelError(
-                f"The model has no likelihood at the held values of {listing(constraint.hold)}. "
-                "Change them."
-            )
-        family = self.model.family
-        if family.link.name == family.links[0]:
-            return DataError(
-                f"No starting values give {self.model.coding.response.name} a likelihood. Check "
-                "that it varies within units, and that any offset is on the scale of the link."
-            )
-        return DataError(
-            f"No starting values give every row of {self.model.coding.response.name} a possible "
-            f"mean under link={family.link.name!r}. Include an intercept, check that any offset is "
-            f"on the scale of the link, or use link={family.links[0]!r}."
-        )
 
     def _estimate(self, climber: Climber, found: Summit, constraint: Constraint) -> Estimate:
         x, P = climber.x(found.point), self.surface.lead

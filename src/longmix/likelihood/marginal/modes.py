@@ -89,7 +89,7 @@ class Mode:
 
 
 class Anchor:
-    """What a mode at x says of the modes at points nearby. It keeps few arrays of the rows' size."""
+    """What a mode at x says of the modes nearby. It keeps few arrays of the rows' size."""
 
     def __init__(self, x: Array, mode: Mode) -> None:
         density = mode.density

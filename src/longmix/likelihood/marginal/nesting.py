@@ -114,13 +114,12 @@ def arrange(groups: Sequence[Codes], widths: Sequence[int], means: int) -> list[
     cells = min(_CELLS, _MOST_DERIVATIVES // means**4)
     if len(groups) > 1:
         return _cut_into_columns(np.lexsort(groups[::-1]), groups, effects, cells)
-    found, flat = [], Tree((Level(effects[0]),))
-    for panel in make_panels(find_runs(groups[0]), cells):
-        if len(panel.rows) <= _TALLEST:
-            found.append((panel, flat))
-        else:
-            found += _cut_into_columns(panel.rows.T[panel.present.T], groups, effects, cells)
-    return found
+    panels, flat = make_panels(find_runs(groups[0]), cells), Tree((Level(effects[0]),))
+    short = [(panel, flat) for panel in panels if len(panel.rows) <= _TALLEST]
+    tall = [panel.rows.T[panel.present.T] for panel in panels[len(short) :]]
+    return (
+        short + _cut_into_columns(np.concatenate(tall), groups, effects, cells) if tall else short
+    )
 
 
 def _cut_into_columns(

@@ -11,7 +11,7 @@ from longmix.arrays import Array
 from longmix.families import Jet
 from longmix.likelihood.marginal.density import Density
 from longmix.likelihood.marginal.modes import Mode
-from longmix.linalg.stacks import product
+from longmix.linalg.stacks import product, transposed
 
 # Rows times nodes worked on at once, which should stay in the cache.
 _CELLS = 130_000
@@ -101,12 +101,6 @@ class Grid:
         """db / dz = ΛC, (k, k, U)."""
         return product(self.mode.factor, self.mode.C)
 
-    @cached_property
-    def row_loading(self) -> Array:
-        """d eta / dz, (M, k, h, U)."""
-        Z, (k, _, U) = self.mode.columns.Z, self.loading.shape
-        return np.einsum("cru,mcju->mjru", Z, self.loading.reshape(-1, len(Z), k, U))
-
     def batches(self) -> Iterator[Batch]:
         mode = self.mode
         widths = tuple(level.effects.stop - level.effects.start for level in self.levels)
@@ -114,7 +108,8 @@ class Grid:
         inner = len(psi) // len(top)
         count = max(_CELLS // (inner * mode.eta.size), 1)
         # Both are linear in ψ, so that one product gives them at every node.
-        eta = np.concatenate([mode.eta[:, None], self.row_loading], axis=1)
+        loadings = mode.columns.spread(transposed(self.loading))
+        eta = np.stack([mode.eta, *loadings], axis=1)
         u = np.concatenate([mode.u[:, None], mode.C], axis=1)
         for first in range(0, len(top), count):
             some = psi[first * inner : (first + count) * inner]

@@ -7,7 +7,7 @@ import numpy as np
 from longmix.arrays import Array, Codes, Mask
 from longmix.design import Rows
 from longmix.families import Jet
-from longmix.likelihood.marginal.density import Density, RowModel, count_means
+from longmix.likelihood.marginal.density import Density, RowModel, count_means, working_units
 from longmix.likelihood.marginal.gradient import sensitivities
 from longmix.likelihood.marginal.hessian import (
     gram_by_column,
@@ -92,7 +92,7 @@ class _Panel:
         self.groups = [term.group[panel.rows[0]] for term in rows.random]
         self.random = slice(self.rows.lead, self.rows.lead + layout.size)
         self._anchor: Anchor | None = None
-        self._tiled = self.columns
+        self._tiled, self._units = self.columns, working_units(model)
 
     def evaluate(self, x: Array, nodes: int, curvature: Curvature) -> Integral:
         P, size, directions = self.rows.lead, len(x), self.layout.directions
@@ -175,9 +175,8 @@ class _Panel:
 
     def _distance(self, points: Array) -> Array:
         """From the anchor, in the parameter that changes most."""
-        change = np.abs(points - (0 if self._anchor is None else self._anchor.x))
-        change[..., : self.rows.lead] /= self.model.scale
-        return change.max(-1)
+        change = points - (0 if self._anchor is None else self._anchor.x)
+        return np.abs(change / self._units).max(-1)
 
     def _tolerance(self, x: Array) -> float:
         """A long step of the search needs the modes only roughly."""

@@ -86,10 +86,11 @@ def _ascend(
     if not np.isfinite(found.value):
         return found, moved
     point = _polished(climber, found, tolerance) if found.converged else found.point
-    found = climber.finish(point, found.nodes, tolerance)
-    if tolerance > TIGHT and not found.sharp:
-        found = climber.finish(found.point, found.nodes, TIGHT)
-    return found, moved
+    top = climber.finish(point, found.nodes, tolerance)
+    if tolerance > TIGHT and not top.sharp:
+        top = climber.finish(top.point, top.nodes, TIGHT)
+    # Beside the edge of a link's range, modes that were found once may not be found again.
+    return top if np.isfinite(top.value) else replace(found, converged=False), moved
 
 
 def _polished(climber: Climber, found: Summit, tolerance: float) -> Array:
@@ -146,7 +147,10 @@ def _rivals(climber: Climber, found: Summit, first: Array, thorough: bool) -> It
     serial = any(p.role == "serial" and p.name in free for p in model.parameters)
     if not (thorough and (stuck or few or serial or model.family.inflated or not found.sharp)):
         return
-    for size, strength in [(3.0, 0.5), (0.2, 0.5)] + [(1.0, -0.5), (1.0, 0.9)] * serial:
+    changes = [(3.0, 0.5), (0.2, 0.5)]
+    if serial:
+        changes += [(1.0, -0.5), (1.0, 0.9)]
+    for size, strength in changes:
         other = first.copy()
         for block, place in zip(model.terms, model.slices, strict=False):
             piece = other[P:][place]

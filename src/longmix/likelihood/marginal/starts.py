@@ -7,15 +7,11 @@ import numpy as np
 from longmix.arrays import Array
 from longmix.covariance import Block, Cholesky, Kernel
 from longmix.design import Design, Rows
-from longmix.errors import DataError, ModelError
 from longmix.families import CATEGORICAL, Family, get_family
 from longmix.likelihood.marginal.blocks import CutPoints, Dispersion, Inflation
+from longmix.likelihood.marginal.refusals import check_pairings
 from longmix.likelihood.model import Model, term_blocks
 from longmix.parallel import add_up
-
-MOST_CATEGORIES = 40
-MOST_MIXED_CATEGORIES = 10
-"""Of a multinomial response, without and with random effects."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +31,8 @@ class Outline:
 
 
 def outline(design: Design) -> Outline:
-    categories = len(design.coding.response.categories)
-    categories *= design.coding.support in CATEGORICAL
+    categorical = design.coding.support in CATEGORICAL
+    categories = len(design.coding.response.categories) if categorical else 0
     total, weight, logs, trials, counts = add_up(design.parts.map(_totals, categories))
     precision, spec = 1.0, design.coding.spec
     if get_family(spec.family, spec.link).precision_weights:
@@ -48,13 +44,8 @@ def outline(design: Design) -> Outline:
     return Outline(mean, variance, trials, max(largest), weight, precision, shares)
 
 
-def _response(rows: Rows) -> Array:
-    assert rows.y is not None
-    return rows.y if rows.trials is None else rows.y / np.maximum(rows.trials, 1)
-
-
 def _totals(rows: Rows, categories: int) -> tuple[float, float, float, float, Array]:
-    y = _response(rows)
+    y = rows.y_per_trial
     counts = np.bincount(y.astype(int), minlength=categories) if categories else np.zeros(0)
     weight, trials = (rows.n if x is None else x.sum() for x in (rows.weights, rows.trials))
     logs = 0.0 if rows.weights is None else np.log(rows.weights).sum()
@@ -62,14 +53,14 @@ def _totals(rows: Rows, categories: int) -> tuple[float, float, float, float, Ar
 
 
 def _spread(rows: Rows, mean: float) -> tuple[float, float]:
-    deviations = _response(rows) - mean
+    deviations = rows.y_per_trial - mean
     return float(deviations @ deviations), 1.0 if rows.trials is None else rows.trials.max()
 
 
 def build_model(design: Design, seen: Outline) -> Model:
     coding, spec = design.coding, design.coding.spec
     family = get_family(spec.family, spec.link, spec.zero_inflation is not None)
-    _check_pairings(design, family, seen)
+    check_pairings(design, family, seen)
     others: list[Block] = []
     if family.dispersion is not None:
         centre = family.match_dispersion(seen.mean, max(seen.variance, 1e-300) * seen.precision)
@@ -82,41 +73,6 @@ def build_model(design: Design, seen: Outline) -> Model:
     scale = _scale(family, seen)
     means = family.mean_labels(coding.response.categories)
     return Model(coding, family, term_blocks(coding, scale, means), tuple(others), scale)
-
-
-def _check_pairings(design: Design, family: Family, seen: Outline) -> None:
-    coding, name = design.coding, design.coding.response.name
-    if coding.spec.dispersion is not None and family.dispersion is None:
-        raise ModelError(
-            f"dispersion= does not apply to family={family.name!r}, whose mean fixes its variance. "
-            'For overdispersed counts use family="negbin".'
-        )
-    binary = family.support == "binomial" and seen.largest_trials == 1
-    if binary and (family.inflated or family.dispersion is not None):
-        extra = "zero_inflation=" if family.inflated else f"family={family.name!r}"
-        raise ModelError(
-            f"{extra} needs several trials a row, but {name} is binary, so its mean fixes its "
-            'whole distribution. Use a plain family="binomial".'
-        )
-    structured = [term.text for term in coding.random if term.within is not None]
-    if family.support == "nominal" and structured:
-        raise ModelError(
-            f"{structured[0]} cannot be used with family={family.name!r}, which has a predictor "
-            "for each category. Use a term such as (time | id), or fit each category as a binary "
-            "outcome."
-        )
-    most = MOST_MIXED_CATEGORIES if coding.random else MOST_CATEGORIES
-    if family.support == "nominal" and len(seen.shares) > most:
-        raise ModelError(
-            f"{name} has {len(seen.shares)} categories, and each but the first would get its own "
-            f"{'random' if coding.random else 'fixed'} effects. The limit is {most}: merge some, "
-            'or, if they are ordered, use family="ordinal".'
-        )
-    if family.support == "real" and family.link.only_positive and seen.mean <= 0:
-        raise DataError(
-            f"link={family.link.name!r} gives only positive means, but the mean of {name} is "
-            f'{seen.mean:.4g}. Use link="identity".'
-        )
 
 
 def _scale(family: Family, seen: Outline) -> float:
@@ -146,7 +102,7 @@ def _normal_equations(
     if mean is None:
         z = np.tile(levels, (rows.n, 1))
     else:
-        z = family.link(mean + trust * (_response(rows) - mean))[:, None]
+        z = family.link(mean + trust * (rows.y_per_trial - mean))[:, None]
     if rows.offset is not None:
         z = z - (rows.offset[:, None] if trust else rows.offset.mean())
     return rows.X.T @ rows.X, rows.X.T @ z
@@ -165,7 +121,9 @@ def first_theta(design: Design, model: Model, seen: Outline, beta: Array) -> Arr
         if 0 < noise < np.inf:
             slope = model.family.link.slope(model.family.link(np.array(seen.mean)))
             match = model.family.match_dispersion
-            others[0][0] = match(seen.mean, noise * slope**2) - match(seen.mean, seen.variance)
+            # A link can make a few responses far outliers, but noise is part of their variance.
+            variance = min(noise * slope**2, seen.variance)
+            others[0][0] = match(seen.mean, variance) - match(seen.mean, seen.variance)
             size = np.sqrt(2 * max(total - noise, noise / 4)) / model.scale
     terms_theta = [_resized(block, size / np.sqrt(len(model.terms))) for block in model.terms]
     return np.concatenate([np.zeros(0), *terms_theta, *others])

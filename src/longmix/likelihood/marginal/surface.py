@@ -8,6 +8,7 @@ import numpy as np
 from longmix.arrays import Array, Codes
 from longmix.likelihood.chart import Chart
 from longmix.likelihood.estimate import Constraint
+from longmix.likelihood.marginal.density import working_units
 from longmix.likelihood.marginal.integrator import Curvature, Integral, Integrator
 from longmix.likelihood.model import Model
 from longmix.likelihood.optimiser import Evaluation, minimise
@@ -17,7 +18,8 @@ from longmix.parallel import Chunks, add_up, keep_freed_memory
 _STEP = 4e-6
 _REMEMBERED = 6
 _MOST_ROUNDS = 10
-_FAR = 5.0
+# Further than this many SEs from the maximum, a new seed beats an update, but only so often.
+_FAR, _MOST_SEEDS = 5.0, 4
 
 
 def call(integrator: Integrator, method: str, *arguments: Any) -> Any:
@@ -30,15 +32,9 @@ def call(integrator: Integrator, method: str, *arguments: Any) -> Any:
 class Surface:
     """A function of x = (beta, theta) that remembers its last few evaluations."""
 
-    def __init__(
-        self, model: Model, parts: Chunks[Integrator], rows: int, reseeds: int = 0
-    ) -> None:
-        """``reseeds`` is how often a climb may renew its seed Hessian, where seeds are good."""
-        self.reseeds = reseeds
+    def __init__(self, model: Model, parts: Chunks[Integrator], rows: int) -> None:
         self.model, self.parts, self.rows, self.evaluations = model, parts, rows, 0
-        self.lead = len(model.basis)
-        self.units = np.append(np.full(self.lead, model.scale), np.ones(len(model.parameters)))
-        """x / units does not depend on the units of the response."""
+        self.lead, self.units = len(model.basis), working_units(model)
         self._recent: dict[tuple[bytes, int, Curvature], Integral] = {}
 
     def at(self, x: Array, nodes: int, curvature: Curvature = None) -> Integral:
@@ -61,12 +57,12 @@ class Surface:
     def _complete(self, x: Array, nodes: int, found: Integral) -> None:
         H = found.hessian
         assert H is not None
-        missing = np.isnan(np.diag(H))
-        for place in np.flatnonzero(missing):
-            shift = _STEP * self.units * (np.arange(len(x)) == place)
+        known = np.count_nonzero(~np.isnan(np.diag(H)))
+        # Central differences would double the evaluations, which are most of the cost.
+        for place, shift in list(enumerate(np.diag(_STEP * self.units)))[known:]:
             H[place] = (self._evaluate(x + shift, nodes).gradient - found.gradient) / shift[place]
-        H[:, missing] = np.where(missing[:, None], (H + H.T)[:, missing] / 2, H[missing].T)
-        H[missing] = H[:, missing].T
+        H[:known, known:] = H[known:, :known].T
+        H[:] = (H + H.T) / 2
 
 
 def distance(hessian: Array, gradient: Array) -> float:
@@ -79,9 +75,7 @@ def distance(hessian: Array, gradient: Array) -> float:
 def _is_far(found: Evaluation) -> bool:
     """Whether the curvature at the next point will differ too much for an update to follow."""
     H = found.hessian
-    if H is None or not np.isfinite(H).all():
-        return False
-    return distance(H[0], found.gradient[0]) > _FAR
+    return H is not None and bool(np.isfinite(H).all()) and distance(H[0], found.gradient[0]) > _FAR
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,17 +145,17 @@ class Climber:
         most_steps: int = 30,
     ) -> Summit:
         """Quasi-Newton steps from a ``first`` Hessian, or Newton's if ``later`` ones are given."""
-        pending = [first]
-        seeds = iter(range(self.surface.reseeds))
+        upcoming, seeds = first, 0
 
         def objective(points: Array, members: Codes) -> Evaluation:
-            curvature = pending.pop() if pending else later
+            nonlocal upcoming, seeds
+            curvature, upcoming = upcoming, later
             if isinstance(curvature, np.ndarray):
                 found = self.evaluate(points[0], nodes)
                 return Evaluation(found.value, found.gradient, curvature[None])
             found = self.evaluate(points[0], nodes, curvature)
-            if curvature == "seed" and next(seeds, None) is not None and _is_far(found):
-                pending.append("seed")
+            if curvature == "seed" and (seeds := seeds + 1) < _MOST_SEEDS and _is_far(found):
+                upcoming = "seed"
             return found
 
         end = minimise(objective, point[None], tolerance=tolerance, most_steps=most_steps)
