@@ -24,6 +24,8 @@ TEXTS = [
     "ar1h(visit | id, by=arm)",
     "us(visit | id, by=arm)",
     "matern(time, east | id, nu=0.8, nugget=True)",
+    "matern(time, east | id, nu=2.5)",
+    "gau(time, east | id, nugget=True)",
     'exp(time, east | id, metric="haversine")',
 ]
 DATA = cohort()

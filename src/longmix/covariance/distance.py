@@ -1,6 +1,7 @@
 """Structures in which correlation falls with the distance between real coordinates."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -41,8 +42,8 @@ class Decaying(Structure):
             raise FormulaError(f"nugget={self.nugget!r} must be True or False.")
 
     @abstractmethod
-    def decay(self, x: Array) -> Array:
-        """The correlation at x ranges."""
+    def decay(self, x: Array, order: int = 0) -> Array:
+        """The correlation at x ranges, or its derivative of ``order`` 1 or 2 by the log range."""
 
     @property
     def allows_ties(self) -> bool:
@@ -68,14 +69,36 @@ class Decaying(Structure):
         return super().gaps(a, b)
 
     def correlation(self, theta: Array, gaps: Array) -> Array:
-        R = self.decay(gaps * per_member(np.exp(-theta[:, 0]), gaps))
+        R = self._between_rows(theta, gaps, 0)
+        return np.where(gaps == 0, 1.0, R) if self.nugget else R
+
+    def jacobian(self, theta: Array, gaps: Array) -> Array:
+        slopes = [self._between_rows(theta, gaps, 1)]
         if self.nugget:
-            return np.where(gaps == 0, 1.0, R / per_member(1 + np.exp(theta[:, 1]), gaps))
-        return R
+            nugget = per_member(_expit(theta[:, 1]), gaps)
+            slopes.append(-nugget * (gaps != 0) * self._between_rows(theta, gaps, 0))
+        return np.stack(slopes, 1)
+
+    def curvature(self, theta: Array, gaps: Array, G: Array) -> Array:
+        G = G * (gaps != 0)
+
+        def total(order: int) -> Array:
+            return (G * self._between_rows(theta, gaps, order)).reshape(len(G), -1).sum(1)
+
+        if not self.nugget:
+            return total(2)[:, None, None]
+        nugget = _expit(theta[:, 1])
+        mixed, own = -nugget * total(1), nugget * (2 * nugget - 1) * total(0)
+        return np.array([[total(2), mixed], [mixed, own]]).T
+
+    def _between_rows(self, theta: Array, gaps: Array, order: int) -> Array:
+        """(1 - nugget) times the decay, or one of its derivatives."""
+        R = self.decay(gaps * per_member(np.exp(-theta[:, 0]), gaps), order)
+        return R * per_member(_expit(-theta[:, 1]), gaps) if self.nugget else R
 
     def natural(self, theta: Array) -> Array:
         reach, nugget = np.hsplit(theta, [1])
-        return np.hstack([self.occasions.scale * np.exp(reach), 1 / (1 + np.exp(-nugget))])
+        return np.hstack([self.occasions.scale * np.exp(reach), _expit(nugget)])
 
     def working(self, values: Array) -> Array:
         reach, nugget = np.hsplit(values, [1])
@@ -92,8 +115,8 @@ class Exponential(Decaying):
     def markov(self) -> bool:
         return len(self.occasions.positions) == 1 and not self.nugget
 
-    def decay(self, x: Array) -> Array:
-        return np.exp(-x)
+    def decay(self, x: Array, order: int = 0) -> Array:
+        return _exponential(x, order)
 
 
 class ContinuousAutoregressive(Exponential):
@@ -121,8 +144,8 @@ class SquaredExponential(Decaying):
     title = "squared exponential"
     correlation_html = "exp(−(distance / range)²)"
 
-    def decay(self, x: Array) -> Array:
-        return np.exp(-(x**2))
+    def decay(self, x: Array, order: int = 0) -> Array:
+        return 2**order * _exponential(x**2, order)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -137,12 +160,30 @@ class Matern(Decaying):
         if not isinstance(self.nu, int | float) or not 0 < self.nu <= 20:
             raise FormulaError(f"matern() has nu={self.nu!r}. It must be above 0 and at most 20.")
 
-    def decay(self, x: Array) -> Array:
-        polynomial = {0.5: [1.0], 1.5: [1.0, 1.0], 2.5: [1 / 3, 1.0, 1.0]}.get(self.nu)
+    def decay(self, x: Array, order: int = 0) -> Array:
+        polynomial = {0.5: (1.0,), 1.5: (1.0, 1.0), 2.5: (1 / 3, 1.0, 1.0)}.get(self.nu)
         if polynomial:
-            return np.polyval(polynomial, x) * np.exp(-x)
+            return _exponential(x, order, polynomial)
         from scipy.special import gamma, kv
 
         safe = np.clip(x, 1e-12, 1e3)
-        value = 2 * (safe / 2) ** self.nu * kv(self.nu, safe) / gamma(self.nu)
-        return np.where(x == 0, 1.0, value)
+
+        def term(i: int) -> Array:
+            """x^(nu + i) K_(nu - i), whose slope in the log range is the next less 2i of it."""
+            return 2 * (safe / 2) ** self.nu * kv(self.nu - i, safe) * safe**i / gamma(self.nu)
+
+        value = term(order) if order < 2 else term(2) - 2 * term(1)
+        return np.where(x < 1e-100, float(order == 0), value)
+
+
+def _exponential(x: Array, order: int, polynomial: Sequence[float] = (1.0,)) -> Array:
+    """P(x) exp(-x), or its derivatives by -log x, each of which turns P into x (P - P')."""
+    P = np.array(polynomial)
+    for _ in range(order):
+        P = np.append(np.polysub(P, np.polyder(P)), 0)
+    decay = np.exp(-x)
+    return decay if len(P) == 1 else np.polyval(P, x) * decay
+
+
+def _expit(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))

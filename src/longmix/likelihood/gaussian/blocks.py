@@ -95,22 +95,19 @@ class Stack:
 
     def contract(self, theta: Array, factored: Factored, G: Array, N: Array) -> Derivatives:
         """The derivatives from each pattern's G, and N = sum of U omega U'."""
-        (B, q), W = theta.shape, factored.inverse
-        tangents = self.tangents(theta, W)
+        (B, q), tangents = theta.shape, self.tangents(theta, factored.inverse)
         gradient = (tangents.reshape(B, q, -1) @ G.reshape(B, -1, 1))[..., 0]
         curvature = np.zeros((B, q, q))
         for part, at in zip(self.entries, self.slices, strict=True):
             curvature[:, at, at] = part.curvature(theta[:, at], G)
         # 2 <omega, U'V_j W V_k U> - tr(W V_j W V_k) = tr(V_j (N - G) V_k W)
-        left, small = _times(tangents, N - G), W.shape[1] <= _SMALL
-        right = product(W[:, None], tangents) if small else transposed(_times(tangents, W))
-        second = left.reshape(B, q, -1) @ right.reshape(B, q, -1).mT
+        second = _traces(tangents, N - G, factored.inverse)
         return Derivatives(gradient, curvature, second, self.sensitivity(theta, factored, tangents))
 
     def spread(self, theta: Array, factored: Factored, W: Array) -> Array:
         tangents = self.tangents(theta, factored.inverse)[0]
         mixed = np.tensordot(W, tangents, 1)
-        middle = product(_times(tangents[None], factored.inverse)[0], mixed).sum(0)
+        middle = product(product(tangents, factored.inverse), mixed).sum(0)
         return cross(factored.U, product(self.by_unit(middle), factored.U))[0]
 
 
@@ -123,6 +120,8 @@ class BlockSolver:
         self, stacks: "Sequence[Stack | ClusterStack]", log_weights: Array | float = 0.0
     ) -> None:
         self.stacks, self.log_weights = stacks, log_weights
+        self.rows = sum(stack.F[0, :, 0].size for stack in stacks)
+        """How many an evaluation visits, with padding and after any pooling."""
         self._factorisations = Factorisations(stacks)
 
     def select(self, members: Codes) -> "BlockSolver":
@@ -166,9 +165,17 @@ def moments_by_effect(T: Array) -> Array:
     return moments.reshape(B, k, c, k, c).swapaxes(2, 3).reshape(B, k * k, c * c)
 
 
-def _times(tangents: Array, A: Array) -> Array:
-    """V_j A for every j, as one tall product a pattern."""
+def _traces(tangents: Array, A: Array, W: Array) -> Array:
+    """tr(V_j A V_k W) summed over patterns, (B, q, q)."""
     B, q, m, _, count = tangents.shape
     if m <= _SMALL:
-        return product(tangents, A[:, None])
-    return product(tangents.reshape(B, q * m, m, count), A).reshape(tangents.shape)
+        left, right = product(tangents, A[:, None]), product(W[:, None], tangents)
+        return left.reshape(B, q, -1) @ right.reshape(B, q, -1).mT
+    # With the patterns first in memory, each has one tall product for all j.
+    tall, A, W = (
+        np.ascontiguousarray(np.moveaxis(x, -1, 1)).reshape(B, count, -1, m)
+        for x in (tangents, A, W)
+    )
+    left = (tall @ A).reshape(B, count, q, m * m)
+    right = (tall @ W).reshape(B, count, q, m, m).swapaxes(2, 4).reshape(B, count, m * m, q)
+    return (left @ right).sum(1)

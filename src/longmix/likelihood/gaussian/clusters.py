@@ -41,6 +41,7 @@ class ClusterStack:
         self.units, self.block, self.place, self.k = units, block, place, block.k
         levels, codes = renumber(cluster[units.patterns.rows[0]])
         self.groups = Groups(codes, len(levels))
+        self._members = np.split(np.argsort(codes), np.cumsum(np.bincount(codes))[:-1])
         axes = np.tile(np.eye(block.k)[None, :, :, None], len(levels))
         effects = EffectEntries(block, axes[:, :, :, None], axes[:, :, None])
         self.clusters = Stack(np.zeros(0), 1.0, [effects], [slice(0, block.size)])
@@ -124,11 +125,14 @@ class ClusterStack:
         """H_j, (B, q, k, k, clusters), and S_j, (B, q, k, c, clusters)."""
         units, k = self.units, self.k
         tangents = units.tangents(theta[:, self.others], found.units.inverse)
-        (B, q, m), Y = tangents.shape[:3], found.Y[..., units.patterns.firsts]
-        moved = product(transposed(Y)[:, None], tangents).reshape(B, q * k, m, -1)
-        both = np.concatenate([found.Y, found.units.U[:, :, k:]], axis=2)
-        sums = self.groups.sum(product(units.by_unit(moved), both))
-        sums = sums.reshape(B, q, k, *sums.shape[2:])
+        Y = found.Y[..., units.patterns.firsts]
+        moved = product(transposed(Y)[:, None], tangents).transpose(0, 4, 3, 1, 2).copy()
+        both = np.concatenate([found.Y, found.units.U[:, :, k:]], axis=2).transpose(0, 3, 1, 2)
+        (B, _, _, q, _), c = moved.shape, both.shape[-1]
+        sums = np.empty((B, q, k, c, self.groups.count))
+        for cluster, own in enumerate(self._members):
+            left = moved[:, units.patterns.pattern[own]].reshape(B, -1, q * k)
+            sums[..., cluster] = (left.mT @ both[:, own].reshape(B, -1, c)).reshape(B, q, k, c)
         return sums[..., :k, :], sums[..., k:, :]
 
     def _widened(self, omega: Array) -> Array:

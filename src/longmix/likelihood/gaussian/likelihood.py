@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from longmix.arrays import Array, Codes, differences
+from longmix.arrays import Array, Codes
 from longmix.design import Design, Rows
 from longmix.errors import DataError
 from longmix.families import get_family
@@ -21,9 +21,6 @@ from longmix.parallel import add_up
 
 if TYPE_CHECKING:
     from longmix.likelihood.conditional import ConditionalEffects
-
-# The differencing step for the solvers that have no exact Hessian.
-_STEP = 1e-4
 
 
 class Curvature(NamedTuple):
@@ -47,12 +44,12 @@ class GaussianLikelihood:
         family = get_family("gaussian")
         self.model = Model(coding, family, term_blocks(coding, scale), (residual,), scale)
         self.parts = design.parts.transform(Part, self.model, self.origin)
-        self._curvature: tuple[bytes, Curvature] | None = None
+        self._curvature: tuple[tuple[str, bytes], Curvature] | None = None
 
     def by_method(self, method: str) -> Self:
         """The same rows and cross-products under REML or ML."""
         other = copy(self)
-        other.method, other._curvature = method, None
+        other.method = method
         return other
 
     def criterion(self, contrast: tuple[Array, Array] | None = None) -> Criterion:
@@ -81,12 +78,11 @@ class GaussianLikelihood:
             return criterion.profile(*add_up(self.parts.map(Part.products, theta, members)))
 
     def derivatives(
-        self, theta: Array, criterion: Criterion, members: Codes | None = None
+        self, theta: Array, criterion: Criterion, members: Codes | None = None, exact: bool = False
     ) -> tuple[Profile, Derivatives]:
         profile = self.profile(theta, criterion, members)
-        found = self.parts.map(
-            Part.derivatives, theta, members, criterion.omega(profile), profile.m
-        )
+        omega = criterion.omega(profile)
+        found = self.parts.map(Part.derivatives, theta, members, omega, profile.m, exact)
         if len({chunk.sensitivity.ndim for chunk in found}) > 1:
             # Chunks choose their solvers, and an exact one's terms serve as average information.
             found = [_cheap(chunk, profile.m) for chunk in found]
@@ -96,18 +92,13 @@ class GaussianLikelihood:
         self, theta: Array, criterion: Criterion, members: Codes | None = None, exact: bool = False
     ) -> tuple[Profile, Evaluation]:
         """Half the deviance. The Hessian may be the average information, unless ``exact``."""
-        profile, found = self.derivatives(theta, criterion, members)
-        if exact and found.sensitivity.ndim == 3:
-            hessian = np.array([self._differenced(point, criterion)[0] for point in theta])
-        else:
-            hessian = criterion.hessian(profile, found)
+        profile, found = self.derivatives(theta, criterion, members, exact)
+        hessian = criterion.hessian(profile, found)
         hessian = (hessian + hessian.mT) / 4
         if found.sensitivity.ndim == 4 and len(theta) == 1 and criterion.is_plain(self.method):
             # A search ends where inference begins.
-            self._curvature = (
-                theta.tobytes(),
-                Curvature(profile, hessian[0], found.sensitivity[0]),
-            )
+            curvature = Curvature(profile, hessian[0], found.sensitivity[0])
+            self._curvature = ((self.method, theta.tobytes()), curvature)
         return profile, Evaluation(profile.deviance / 2, found.gradient / 2, hessian)
 
     def slope(self, theta: Array, criterion: Criterion) -> tuple[Profile, Evaluation]:
@@ -123,15 +114,9 @@ class GaussianLikelihood:
 
     def curvature(self, theta: Array) -> Curvature:
         """The observed information and the P_j at one point, (q,)."""
-        if self._curvature is None or self._curvature[0] != theta.tobytes():
-            criterion = self.criterion()
-            profile, found = self.derivatives(theta[None], criterion)
-            if found.sensitivity.ndim == 3:
-                hessian, sensitivity = self._differenced(theta, criterion)
-            else:
-                hessian, sensitivity = criterion.hessian(profile, found)[0], found.sensitivity[0]
-            curvature = Curvature(profile, (hessian + hessian.T) / 4, sensitivity)
-            self._curvature = (theta.tobytes(), curvature)
+        if self._curvature is None or self._curvature[0] != (self.method, theta.tobytes()):
+            self.evaluate(theta[None], self.criterion(), exact=True)
+        assert self._curvature is not None
         return self._curvature[1]
 
     def expected_information(self, theta: Array) -> Array:
@@ -164,22 +149,6 @@ class GaussianLikelihood:
         standardised = (beta - self.origin) / self.model.scale
         return gathered(self.parts.transform(_conditional, theta, standardised, vcov))
 
-    def _differenced(self, theta: Array, criterion: Criterion) -> tuple[Array, Array]:
-        """The deviance's Hessian and the P_j, by differencing the exact gradient and F'V^-1 F."""
-        q = len(theta)
-
-        def both(point: Array) -> Array:
-            logdet, gram = add_up(self.parts.map(Part.products, point[None]))
-            profile = criterion.profile(logdet, gram)
-            gradient = add_up(self.parts.map(Part.gradient, point[None], criterion.omega(profile)))
-            return np.append(gradient, -gram)
-
-        slopes = differences(
-            lambda points: np.array([both(x) for x in points]), theta[None], _STEP
-        )[0]
-        c = len(self.origin) + 1
-        return slopes[:, :q], slopes[:, q:].reshape(q, c, c)
-
 
 def _cheap(found: Derivatives, m: Array) -> Derivatives:
     if found.sensitivity.ndim == 3:
@@ -193,14 +162,12 @@ def _conditional(part: Part, theta: Array, beta: Array, vcov: Array) -> "Conditi
 
 def _second(part: Part, theta: Array, omega: Array) -> Array:
     """``Derivatives.second`` in its exact form, for any omega."""
-    found = part.curved.derivatives(theta[None], omega, np.zeros((1, omega.shape[-1])))
-    if part.curved.exact:
+    m = np.eye(omega.shape[-1])[-1:]
+    found = part.derivatives(theta[None], None, omega, m, exact=True)
+    if part.curved is part.solver:
         return found.second[0]
-
-    def gradients(points: Array) -> Array:
-        return np.vstack([part.gradient(x[None], omega) for x in points])
-
-    return (differences(gradients, theta[None], _STEP) - found.curvature)[0]
+    curvature = part.curved.derivatives(theta[None], omega, m).curvature
+    return (found.second + found.curvature - curvature)[0]
 
 
 def _standardisation(design: Design) -> tuple[Array, float, float]:

@@ -90,6 +90,9 @@ class MarkovErrors:
         self.linked[runs.bounds[1:-1] - 1] = False
         places = np.flatnonzero(self.linked)
         self.first, self.second = runs.rows(places), runs.rows(places + 1)
+        self.ahead, self.behind = np.full((2, rows.n), len(places))
+        """Each row's link to the next and to the last; one past the links where it has none."""
+        self.ahead[self.first] = self.behind[self.second] = np.arange(len(places))
         self.variances = DiagonalErrors(block, rows)
         sites, kernel = rows.residual.sites, block.kernel
         assert sites is not None
@@ -109,13 +112,15 @@ class MarkovErrors:
         sds, width = self.kernel.sds, self.kernel.width
         return [(slice(i * width + sds, (i + 1) * width), on) for i, on in enumerate(self.levels)]
 
-    def onto_rows(self, at_first: Array, at_second: Array) -> Array:
+    def onto_rows(self, values: Array) -> Array:
         """Each row's sum over the two links that it belongs to."""
-        n = len(self.linked) + 1
-        out = np.zeros((*at_first.shape[:-1], n))
-        out[..., self.first] = at_first
-        out[..., self.second] += at_second
-        return out
+        padded = _with_zero(values)
+        return padded.take(self.ahead, axis=-1) + padded.take(self.behind, axis=-1)
+
+    def band(self, values: Array) -> Array:
+        """Values by link as a subdiagonal in series order, with zeros between units."""
+        ahead = self.ahead if self.order is None else self.ahead[self.order]
+        return _with_zero(values).take(ahead[:-1], axis=-1)
 
 
 class MarkovAt:
@@ -131,9 +136,8 @@ class MarkovAt:
             )
         self.gain = 1 / ((1 - self.phi) * (1 + self.phi))
         self.precision, self.root = variances.diagonal, np.sqrt(variances.diagonal)
-        self.pair_precision = self.root[:, errors.first] * self.root[:, errors.second]
-        excess = self.gain - 1
-        self.diagonal = self.precision * (1 + errors.onto_rows(excess, excess))
+        self.pair_precision = self.root.take(errors.first, 1) * self.root.take(errors.second, 1)
+        self.diagonal = self.precision * (1 + errors.onto_rows(self.gain - 1))
         self.off = -self.phi * self.gain * self.pair_precision
         self.logdet = variances.logdet - np.log(self.gain).sum(1)
 
@@ -148,8 +152,7 @@ class MarkovAt:
         for (place, links), jacobian in zip(errors.shapes(), self._jacobians, strict=True):
             dphi[..., links] = directions[..., place] @ jacobian
         dphi *= self.gain[:, None] ** 2
-        excess = 2 * self.phi[:, None] * dphi
-        diagonal = self.precision[:, None] * errors.onto_rows(excess, excess)
+        diagonal = self.precision[:, None] * errors.onto_rows(2 * self.phi[:, None] * dphi)
         off = -((1 + self.phi**2) * self.pair_precision)[:, None] * dphi
         inner = stretch * M[:, None] - self._banded_product(
             diagonal[:, :, None], off[:, :, None], EM
@@ -158,11 +161,10 @@ class MarkovAt:
 
     def derivatives(self, M_diagonal: Array, M_off: Array) -> tuple[Array, Array]:
         errors, phi = self.errors, self.phi
-        across = self.off * M_off
-        by_log_sd = 2 * (1 - self.diagonal * M_diagonal - errors.onto_rows(across, across))
+        by_log_sd = 2 * (1 - self.diagonal * M_diagonal - errors.onto_rows(self.off * M_off))
         gradient = errors.variances.sum_rows(by_log_sd)
         squares = self.precision * M_diagonal
-        squares = squares[:, errors.first] + squares[:, errors.second]
+        squares = squares.take(errors.first, 1) + squares.take(errors.second, 1)
         moments = phi * squares - (1 + phi**2) * self.pair_precision * M_off
         by_phi = 2 * self.gain * (self.gain * moments - phi)
         for (place, links), jacobian in zip(errors.shapes(), self._jacobians, strict=True):
@@ -185,14 +187,8 @@ class MarkovAt:
         out[..., self.errors.order] = M
         return out
 
-    def _band(self, off: Array) -> Array:
-        """Values by link as a subdiagonal in series order, with zeros between units."""
-        band = np.zeros((*off.shape[:-1], len(self.errors.linked)))
-        band[..., self.errors.linked] = off
-        return band
-
     def _banded_product(self, diagonal: Array, off: Array, M: Array) -> Array:
-        M, band = self._in_series(M), self._band(off)
+        M, band = self._in_series(M), self.errors.band(off)
         out = self._in_series(diagonal) * M
         out[..., 1:] += band * M[..., :-1]
         out[..., :-1] += band * M[..., 1:]
@@ -204,8 +200,12 @@ class MarkovAt:
 
         root = self.root.reshape(len(self.root), *[1] * (M.ndim - 2), -1)
         out = np.ascontiguousarray(self._in_series(M / root))
-        for member, phi in zip(out, self._band(self.phi), strict=True):
+        for member, phi in zip(out, self.errors.band(self.phi), strict=True):
             D = np.append(1 / ((1 - phi) * (1 + phi)), 1.0)
             columns = member.reshape(-1, len(D))
             columns[...] = dpttrs(D, -phi, columns.T)[0].T
         return self._in_rows(out) / root
+
+
+def _with_zero(values: Array) -> Array:
+    return np.concatenate([values, np.zeros((*values.shape[:-1], 1))], axis=-1)

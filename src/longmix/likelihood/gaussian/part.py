@@ -15,6 +15,7 @@ from longmix.likelihood.gaussian.compressed_solver import (
     loading_directions,
 )
 from longmix.likelihood.gaussian.compression import Compressed, compress
+from longmix.likelihood.gaussian.differenced import differenced
 from longmix.likelihood.gaussian.exchangeable import ExchangeableStack
 from longmix.likelihood.gaussian.solver import Derivatives, Solver
 from longmix.likelihood.gaussian.whole_units import cluster_solver, independent_units, unit_solver
@@ -124,10 +125,15 @@ class Part:
             return self.solver.gradient(theta, omega)
 
     def derivatives(
-        self, theta: Array, members: Codes | None, omega: Array, m: Array
+        self, theta: Array, members: Codes | None, omega: Array, m: Array, exact: bool = False
     ) -> Derivatives:
+        solver = self._solver_for(members)
         with np.errstate(all="ignore"):
-            return self._solver_for(members).derivatives(theta, omega, m)
+            if solver.exact or not exact:
+                return solver.derivatives(theta, omega, m)
+            points = zip(theta[:, None], omega[:, None], m[:, None], strict=True)
+            found = [differenced(self.model, solver, *point) for point in points]
+        return Derivatives(*map(np.concatenate, zip(*found, strict=True)))
 
     def spread(self, theta: Array, W: Array) -> Array:
         return self.solver.spread(theta, W)

@@ -11,6 +11,7 @@ from longmix.likelihood.estimate import Constraint, Estimate
 from longmix.likelihood.gaussian.climbing import ROUNDING, Climber, is_sharp, settled
 from longmix.likelihood.gaussian.criterion import Profile
 from longmix.likelihood.gaussian.part import Part
+from longmix.likelihood.gaussian.pilot import piloted
 from longmix.likelihood.gaussian.starts import moment_start
 from longmix.likelihood.model import Model
 from longmix.likelihood.optimiser import Search
@@ -33,7 +34,7 @@ def search(
     with np.errstate(all="ignore"):
         if start is None:
             weighted, n = add_up(likelihood.parts.map(_weighted_start))
-            first = weighted / n
+            first = piloted(likelihood, weighted / n)
         else:
             first = model.interior(start.theta)
         found = climber.highest(first[None], thorough=start is None)
