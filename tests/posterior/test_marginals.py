@@ -8,12 +8,12 @@ from scipy import stats
 from scipy.stats import qmc
 
 import longmix as lx
-from longmix.posterior import sobol
 from longmix.posterior.marginal import LEVELS, Marginal
 from longmix.posterior.mixtures import Mixture
 from longmix.posterior.nodes import Nodes
 from longmix.posterior.proposal import weighted_moments
 from longmix.posterior.smoothing import smoothed
+from longmix.simulation import sobol
 
 X = np.linspace(-8, 8, 2001)
 NORMAL = Marginal.from_density(X, np.exp(-(X**2) / 2))

@@ -20,9 +20,9 @@ DATA = study()
 
 def thinned(posterior):
     """The same posterior on fewer nodes, for a smaller file."""
-    found = posterior._integration
-    fewer = replace(found, nodes=found.nodes.condensed(128))
-    return lx.Posterior(posterior._design, posterior._stated, fewer)
+    state = posterior._state
+    fewer = replace(state.integration, nodes=state.integration.nodes.condensed(128))
+    return lx.Posterior(replace(state, integration=fewer))
 
 
 def of_each_kind():

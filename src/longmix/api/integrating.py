@@ -9,6 +9,7 @@ from longmix.posterior.solving import solve
 from longmix.priors import Priors
 from longmix.priors.choices import as_priors
 from longmix.results.posteriors.posterior import Posterior
+from longmix.results.posteriors.state import PosteriorState
 
 
 def bayes(
@@ -47,6 +48,6 @@ def bayes(
         )
     spec = Spec(formula, family, link, residual, dispersion, zero_inflation, weights, event)
     design = build(spec, data)
-    target, integration = solve(design, stated)
+    state = PosteriorState(*solve(design, stated))
     warn_of(design)
-    return Posterior(design, stated, integration, target)
+    return Posterior(state)

@@ -13,8 +13,8 @@ from longmix.linalg.indexing import Groups
 from longmix.posterior.linear import LinearTarget
 from longmix.posterior.nodes import Nodes
 from longmix.posterior.quadrature import QuadratureTarget
-from longmix.posterior.sobol import balanced_normals
 from longmix.posterior.target import Given, Target
+from longmix.simulation.sobol import balanced_normals
 
 # How much of its last draw each Metropolis proposal keeps.
 _PERSISTENCE = (0.0, 0.0, 0.6, 0.8) * 4

@@ -6,7 +6,7 @@ import numpy as np
 
 from longmix.arrays import Array, Codes
 from longmix.posterior.proposal import effective_size, root_of, weighted_moments
-from longmix.posterior.sobol import balanced_normals
+from longmix.simulation.sobol import balanced_normals
 
 _NODES_A_MOMENT, _MOST_MOMENTS = 4, 400
 

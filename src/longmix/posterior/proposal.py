@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from longmix.arrays import Array, Codes
-from longmix.posterior.sobol import normal_points
+from longmix.simulation.sobol import normal_points
 
 _MOST_PARTS = 4
 _ROUNDS = 12

@@ -21,9 +21,9 @@ from longmix.posterior.nodes import Integration
 from longmix.posterior.peaks import Peak, climb, find_peaks, recentred, tails
 from longmix.posterior.quadrature import QuadratureTarget
 from longmix.posterior.sampling import integrate
-from longmix.posterior.sobol import normal_points
 from longmix.posterior.target import Target
 from longmix.priors import Priors
+from longmix.simulation.sobol import normal_points
 
 MOST_PARAMETERS = 500
 """Those that are sampled: all but a Gaussian model's coefficients."""

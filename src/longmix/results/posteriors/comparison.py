@@ -6,8 +6,10 @@ import numpy as np
 
 from longmix.arrays import Array
 from longmix.errors import counted
+from longmix.results.base import state_of
 from longmix.results.fits.comparison import row_orders
 from longmix.results.posteriors.posterior import Posterior
+from longmix.results.posteriors.state import PosteriorState
 from longmix.tables import Table, noted
 
 
@@ -16,10 +18,11 @@ def compare_posteriors(
 ) -> Table:
     """A row a model, in the order given. Differences are from the best model by that criterion."""
     orders = row_orders(posteriors)
+    states = [state_of(post) for post in posteriors]
     pointwise = {
-        "waic": [post._fitted.waic for post in posteriors],
-        "dic": [post._fitted.dic for post in posteriors],
-        "loo": [-2 * post._validated.log_cpo for post in posteriors],
+        "waic": [state.fitted.waic for state in states],
+        "dic": [state.fitted.dic for state in states],
+        "loo": [-2 * state.validated.log_cpo for state in states],
     }
     rows = {
         name: np.array([x[order] for x, order in zip(values, orders, strict=True)])
@@ -32,24 +35,24 @@ def compare_posteriors(
         columns[f"{name}_diff"] = differences.sum(1)
         columns[f"{name}_diff_se"] = np.sqrt(values.shape[1]) * differences.std(1, ddof=1)
     index = labels or [_label(post) for post in posteriors]
-    return noted(columns, *_notes(posteriors), index=list(index))
+    return noted(columns, *_notes(states), index=list(index))
 
 
 def _label(post: Posterior) -> str:
-    residual = post._model.coding.spec.residual
+    residual = state_of(post).model.coding.spec.residual
     return post.formula + (f", {residual}" if residual else "")
 
 
-def _notes(posteriors: Sequence[Posterior]) -> list[str]:
+def _notes(states: Sequence[PosteriorState]) -> list[str]:
     found = [
         "Lower WAIC, DIC and LOO are better. They judge predictions of a new row of a known unit. "
         "Differences are from the best model, with their SEs over rows."
     ]
-    if not all(post._target.prior.normalised for post in posteriors):
+    if not all(state.target.prior.normalised for state in states):
         found.append(
             "Some priors are flat or not normalised, so marginal likelihoods can be compared only "
             "between models that have the same such priors."
         )
-    if unstable := max(int(post._validated.unstable.sum()) for post in posteriors):
+    if unstable := max(int(state.validated.unstable.sum()) for state in states):
         found.append(f"LOO is imprecise for {counted(unstable, 'very influential row')}.")
     return found

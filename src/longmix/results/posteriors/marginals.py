@@ -12,14 +12,15 @@ from longmix.errors import ModelError, suggestion
 from longmix.posterior import effects, parameters
 from longmix.posterior.marginal import COLUMNS, Marginal
 from longmix.posterior.mixtures import Mixture
+from longmix.results.base import Result
 from longmix.results.labels import effect_index, occasion_labels
-from longmix.results.posteriors.state import Integrated
+from longmix.results.posteriors.state import PosteriorState
 from longmix.tables import Table, noted
 
 _POWERS = {"var": 2.0, "precision": -2.0}
 
 
-class Marginals(Integrated):
+class Marginals(Result[PosteriorState]):
     """Each table has the columns ``mean, sd, q2.5, q50, q97.5, mode``."""
 
     @property
@@ -50,10 +51,12 @@ class Marginals(Integrated):
         ]
         tables = {}
         for part, mixture in zip(
-            parts, effects.mixtures(self._target, self._nodes, parts), strict=True
+            parts, effects.mixtures(self._state.target, self._state.nodes, parts), strict=True
         ):
             others = set(model.coefficient_names) - set(part.effects) or len(self._parts) > 1
-            note = "Other terms are left out: `predict` gives a unit's whole line." * bool(others)
+            note = (
+                "Other terms are left out: `predict` gives a unit's whole line." if others else ""
+            )
             tables[part.name] = _table(mixture.table(), self._labels[part.name], note)
         return tables
 
@@ -77,18 +80,16 @@ class Marginals(Integrated):
         """The prior distribution of a row of ``fixed`` or ``hyper``; None if it is improper."""
         if (found := self._find(name)) is None:
             raise ModelError(
-                f"The model has no parameter {name!r}. {suggestion(name, self._names)}"
+                f"The model has no parameter {name!r}. {suggestion(name, self._state.names)}"
             )
-        marginal = parameters.prior_marginal(self._target, found[0])
+        marginal = parameters.prior_marginal(self._state.target, found[0])
         return marginal and _powered(marginal, name, found[1])
 
     @cached_property
-    def _names(self) -> list[str]:
-        return [*self._model.coefficient_names, *(p.name for p in self._model.parameters)]
-
-    @cached_property
     def _parameters(self) -> parameters.Marginals:
-        return parameters.Marginals(self._target, self._integration.nodes, self._nodes)
+        return parameters.Marginals(
+            self._state.target, self._state.integration.nodes, self._state.nodes
+        )
 
     @cached_property
     def _fixed(self) -> Table:
@@ -96,8 +97,10 @@ class Marginals(Integrated):
 
     @cached_property
     def _hyper(self) -> Table:
-        places = range(len(self._model.basis), len(self._names))
-        return _table([self._parameters[j].row() for j in places], self._names[places.start :])
+        places = range(len(self._model.basis), len(self._state.names))
+        return _table(
+            [self._parameters[j].row() for j in places], self._state.names[places.start :]
+        )
 
     @cached_property
     def _parts(self) -> list[effects.Part]:
@@ -106,7 +109,7 @@ class Marginals(Integrated):
     @cached_property
     @np.errstate(all="ignore")
     def _random(self) -> dict[str, Mixture]:
-        found = effects.mixtures(self._target, self._nodes, self._parts)
+        found = effects.mixtures(self._state.target, self._state.nodes, self._parts)
         return {part.name: mixture for part, mixture in zip(self._parts, found, strict=True)}
 
     @cached_property
@@ -119,7 +122,7 @@ class Marginals(Integrated):
             factor = self._model.coding.random[part.terms[0]].factor
             return effect_index(factor.labels.rename(part.name), part.effects)
         term = self._model.coding.random[part.term]
-        codes, sites = part.listing(self._target.given(self._integration.peaks[:1]))
+        codes, sites = part.listing(self._state.target.given(self._state.integration.peaks[:1]))
         assert term.within is not None
         occasions = occasion_labels(term.within, sites)
         if (
@@ -140,23 +143,19 @@ class Marginals(Integrated):
         """A parameter's place, and the power of it that the name means."""
         if not isinstance(name, str):
             return None
-        if name in self._names:
-            return self._names.index(name), 1.0
+        if name in self._state.names:
+            return self._state.names.index(name), 1.0
         head, bracket, rest = name.partition("(")
-        if head in _POWERS and (sd := f"sd{bracket}{rest}") in self._names:
-            return self._names.index(sd), _POWERS[head]
+        if head in _POWERS and (sd := f"sd{bracket}{rest}") in self._state.names:
+            return self._state.names.index(sd), _POWERS[head]
         return None
 
     def _find_effect(self, name: Any, row: Sequence[Any]) -> tuple[str, int]:
         """By the factor and the row's labels, by both in one, or by labels that no other has."""
-        asked = {
-            f"{name}[{_text(tuple(row))}]".replace(", ", ",")
-            if row
-            else str(name).replace(", ", ",")
-        }
+        shown = (f"{name}[{_text(tuple(row))}]" if row else str(name)).replace(", ", ",")
         found = []
         for factor in self._labels:
-            wanted = asked | {f"{factor}[{_text((name, *row))}]"}
+            wanted = {shown, f"{factor}[{_text((name, *row))}]"}
             found += [
                 (factor, i) for i, own in enumerate(self._effect_names(factor)) if own in wanted
             ]
@@ -170,10 +169,9 @@ class Marginals(Integrated):
                 f"Several factors have a level {name!r}. "
                 f"Name one: marginal({found[0][0]!r}, {name!r})."
             )
-        shown = next(iter(asked))
         raise ModelError(
             f"The model has no parameter or effect {shown!r}. "
-            f"{suggestion(shown, self._names + examples)}"
+            f"{suggestion(shown, self._state.names + examples)}"
         )
 
 

@@ -1,50 +1,45 @@
 """The result of ``lx.bayes``."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from longmix.arrays import Array
 from longmix.errors import ModelError
-from longmix.posterior import criteria, sensitivity
 from longmix.results.output import Output
 from longmix.results.posteriors.predicting import Predicting
+from longmix.results.posteriors.state import PosteriorState
 from longmix.results.posteriors.summary import notes, summarise
 from longmix.tables import Summary, Table, noted, plain
 
-# Nodes times rows for leaving rows out, which is cheaper where beta integrates exactly.
-_LOO_WORK = (1.5e6, 1e5)
 
-
-class Posterior(Predicting, Output):
+class Posterior(Predicting, Output[PosteriorState]):
     """The posterior distribution of a model's parameters and random effects."""
 
     @property
     def waic(self) -> float:
         """−2 Σ (log E p − Var log p), for each row's density p given the latent effects."""
-        return float(self._fitted.waic.sum())
+        return float(self._state.fitted.waic.sum())
 
     @property
     def dic(self) -> float:
         """Twice the mean deviance given the latent effects, less that at the posterior means."""
-        return float(self._fitted.dic.sum())
+        return float(self._state.fitted.dic.sum())
 
     @property
     def p_waic(self) -> float:
         """WAIC's effective number of parameters."""
-        return float(self._fitted.variance_log.sum())
+        return float(self._state.fitted.variance_log.sum())
 
     @property
     def p_dic(self) -> float:
         """DIC's effective number of parameters."""
-        return float(2 * (self._fitted.log_at_mean - self._fitted.mean_log).sum())
+        return float(2 * (self._state.fitted.log_at_mean - self._state.fitted.mean_log).sum())
 
     @property
     def loo(self) -> float:
         """−2 Σ log ``cpo``: leave-one-row-out cross-validation, on WAIC's scale."""
-        return float(-2 * self._validated.log_cpo.sum())
+        return float(-2 * self._state.validated.log_cpo.sum())
 
     @property
     @np.errstate(all="ignore")
@@ -53,7 +48,7 @@ class Posterior(Predicting, Output):
 
         ``attrs["unstable"]`` lists any rows so influential that their values are imprecise.
         """
-        found = self._validated
+        found = self._state.validated
         series = pd.Series(np.exp(found.log_cpo), self._design.rows.index, name="cpo")
         series.attrs["unstable"] = series.index[found.unstable].tolist()
         return series
@@ -63,22 +58,22 @@ class Posterior(Predicting, Output):
         """The probability, given all the others, of a response no larger than each one."""
         if self._model.family.support == "nominal":
             raise ModelError("A multinomial response has no order, and so no PIT. Use `cpo`.")
-        return pd.Series(self._pit, self._design.rows.index, name="pit", copy=True)
+        return pd.Series(self._state.pit, self._design.rows.index, name="pit", copy=True)
 
     @property
     def log_marginal_likelihood(self) -> float:
         """log p(y). A flat prior counts as a density of 1, which makes the level arbitrary."""
-        return self._integration.log_evidence
+        return self._state.integration.log_evidence
 
     @property
     def integration_error(self) -> float:
         """The integration's estimated error in the parameters' summaries, in posterior SDs."""
-        return max(self._integration.error, self._integration.approximation)
+        return max(self._state.integration.error, self._state.integration.approximation)
 
     @property
     def priors(self) -> pd.Series:
         """Each parameter's prior, in words. ``prior(name)`` gives its density."""
-        return pd.Series(self._target.prior.by_name(), name="prior", dtype=object)
+        return pd.Series(self._state.target.prior.by_name(), name="prior", dtype=object)
 
     @property
     def prior_sensitivity(self) -> Table:
@@ -87,15 +82,15 @@ class Posterior(Predicting, Output):
         ``shift`` is about how far they move its mean, in posterior SDs, and ``share`` how much of
         its precision they supply. It is ``sensitive`` past a shift of 0.75 or a share of 0.5.
         """
-        found = self._influence
+        found = self._state.influence
         columns = {"shift": found.shift, "share": found.share, "sensitive": found.marked}
-        return noted(columns, index=self._names)
+        return noted(columns, index=self._state.names)
 
     @property
     @np.errstate(all="ignore")
     def modes(self) -> Table:
         """A row for each mode: its share of the posterior, and the parameters there."""
-        target, found = self._target, self._integration
+        target, found = self._state.target, self._state.integration
         values = target.prior.natural(target.theta(found.peaks), target.beta(found.peaks))
         names = (parameter.name for parameter in self._model.parameters)
         table = noted({"mass": found.masses, **dict(zip(names, values.T, strict=True))})
@@ -116,31 +111,7 @@ class Posterior(Predicting, Output):
         values |= {"coef": self.fixed["mean"], "se": self.fixed["sd"], "fixed": self.fixed}
         return plain(values | {"hyper": self.hyper, "priors": self.priors, "notes": self.notes})
 
-    @cached_property
-    @np.errstate(all="ignore")
-    def _fitted(self) -> criteria.Fitted:
-        return criteria.fitted(self._target, self._nodes)
-
-    @cached_property
-    @np.errstate(all="ignore")
-    def _validated(self) -> criteria.Validated:
-        return criteria.validated(
-            self._target,
-            self._condensed(_LOO_WORK[bool(self._target.lead)], 8192),
-            self._integration,
-        )
-
-    @cached_property
-    @np.errstate(all="ignore")
-    def _influence(self) -> sensitivity.Influence:
-        return sensitivity.influence(
-            self._target,
-            self._integration.nodes.condensed(2048) if self._target.lead else self._nodes,
-        )
-
-    @cached_property
-    @np.errstate(all="ignore")
-    def _pit(self) -> Array:
-        return criteria.pit(
-            self._target, self._condensed(5e4, 64) if self._target.lead else self._nodes
-        )
+    _target = property(lambda self: self._state.target)
+    _integration = property(lambda self: self._state.integration)
+    _replicates = property(lambda self: self._state.replicates)
+    _drawn_means = property(lambda self: self._state.means)

@@ -7,23 +7,18 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from longmix.arrays import Array
-from longmix.errors import ModelError, check_choice, check_count
+from longmix.errors import check_choice, check_count
 from longmix.estimands.means import MarginalMeans
 from longmix.estimands.new_rows import new_rows
 from longmix.estimands.response import LEVELS, is_linear
 from longmix.inference.tails import check_conf_level
 from longmix.posterior import prediction
-from longmix.posterior.draws import coefficient_draws, coefficients_at, joint_draws
+from longmix.posterior.draws import coefficients_at, joint_draws
 from longmix.posterior.linear import LinearTarget
 from longmix.results import prediction_tables as tables
-from longmix.results.fits.predicting import LEVEL_WORDS, MOST_SIMULATED
+from longmix.results.fits.predicting import LEVEL_WORDS
 from longmix.results.means.base import Means
-from longmix.results.means.drawn import DrawnMeans
 from longmix.results.posteriors.marginals import Marginals
-from longmix.simulation import generator
-
-_MEANS_WORK = 2e7
 
 
 class Predicting(Marginals):
@@ -76,13 +71,7 @@ class Predicting(Marginals):
     ) -> Means:
         """Marginal means with credible intervals: ``.table`` and ``.contrast()``, as a fit's."""
         means = MarginalMeans(self._model, self._design, specification, at, average, level, trend)
-        return self._drawn_means(means, conf_level)
-
-    def _drawn_means(self, means: MarginalMeans, conf_level: float) -> Means:
-        count = int(np.clip(_MEANS_WORK / (self.nobs if means.by_row else 1), 1024, 2**15))
-        nodes = self._integration.nodes.condensed(count // 2) if self._target.lead else self._nodes
-        points, beta, weights = coefficient_draws(self._target, nodes, count)
-        return DrawnMeans(means, beta, self._target.theta(points), weights, conf_level)
+        return self._state.means(means, conf_level)
 
     @np.errstate(all="ignore")
     def sample(
@@ -93,9 +82,9 @@ class Predicting(Marginals):
         The columns are the rows of ``fixed`` and ``hyper``, and then, unless ``random`` is False,
         the random effects: ``Subject[308]``, or ``Subject[308,Days]``.
         """
-        target, parts = self._target, self._parts * bool(random)
-        names = [*self._names, *(name for p in parts for name in self._effect_names(p.name))]
-        rng, points = self._points(n, seed, len(names), "Pass random=False, or draw")
+        target, parts = self._state.target, self._parts if random else []
+        names = [*self._state.names, *(name for p in parts for name in self._effect_names(p.name))]
+        rng, points = self._state.drawn_points(n, seed, len(names), "Pass random=False, or draw")
         if not parts:
             beta, theta = coefficients_at(target, points, rng), target.theta(points)
             values = [beta @ self._model.basis.T, target.prior.natural(theta, beta)]
@@ -124,10 +113,10 @@ class Predicting(Marginals):
         shape = (check_count("chains", chains), check_count("n", n))
         draws = self.sample(shape[0] * shape[1], seed).to_numpy().reshape(*shape, -1)
         # A slash in a variable's name would make it a path in the tree.
-        found = {name.replace("/", "∕"): draws[..., j] for j, name in enumerate(self._names)}
+        found = {name.replace("/", "∕"): draws[..., j] for j, name in enumerate(self._state.names)}
         start, dims, coords = len(found), {}, {}
         for factor, labels in self._labels.items():
-            name = factor.replace("/", "∕") + "_effect" * (factor in self._names)
+            name = (f"{factor}_effect" if factor in self._state.names else factor).replace("/", "∕")
             found[name] = draws[..., start : (start := start + len(labels))]
             dims[name] = [f"{name}_level"]
             coords[dims[name][0]] = [
@@ -139,44 +128,30 @@ class Predicting(Marginals):
         )
 
     @np.errstate(all="ignore")
-    def _replicates(self, n: int, seed: int | Generator | None) -> Array:
-        """(n, rows) responses, coded as ``Rows.y``, given the fitted levels' own effects."""
-        rng, points = self._points(n, seed, self.nobs, "Draw")
-        return prediction.replicates(self._target, points, rng)
-
-    def _points(self, n: int, seed: Any, width: int, remedy: str) -> tuple[Generator, Array]:
-        if check_count("n", n) * width > MOST_SIMULATED:
-            raise ModelError(
-                f"{n:,} draws of {width:,} values are past the limit of {MOST_SIMULATED:,}. "
-                f"{remedy} fewer at a time, with one NumPy Generator as the seed."
-            )
-        rng = generator(seed)
-        return rng, self._integration.nodes.draw(n, rng)
-
-    @np.errstate(all="ignore")
     def _predicted(
         self, new: Any, level: str, interval: str | None, conf_level: float
     ) -> pd.Series | pd.DataFrame:
-        model, target, noise = self._model, self._target, interval == "prediction"
+        model, target, noise = self._model, self._state.target, interval == "prediction"
         effects = level == "unit" or (level == "population" and not is_linear(model))
         coded = new_rows(self._design, new, units=level == "unit", effects=effects, noise=noise)
         if isinstance(target, LinearTarget):
-            nodes = self._condensed(2e5 * min(self.nobs / max(coded.rows.n, 1), 1), 256)
+            nodes = self._state.condensed(2e5 * min(self.nobs / max(coded.rows.n, 1), 1), 256)
             found = prediction.linear(target, nodes, coded, level, interval, conf_level)
         else:
-            nodes = self._integration.nodes
+            nodes = self._state.integration.nodes
             found = prediction.drawn(target, nodes, coded.rows, level, interval, conf_level)
         if interval is None:
             return tables.by_row(model, coded.aligned(found.mean), coded.index, "estimate")
-        of = (
-            "predictive intervals for a new response"
-            if noise
-            else "credible intervals for the mean"
-        )
-        note = f"{100 * conf_level:g}% {of}{f', {LEVEL_WORDS[level]}' * bool(model.terms)}."
+        note = _interval_note(noise, conf_level, level if model.terms else None)
         if found.sd is None:
             return tables.category_table(model, coded, found.mean, found.mean, conf_level, note)
         columns = dict(
             zip(("estimate", "se", "lower", "upper"), map(np.asarray, found), strict=True)
         )
         return tables.interval_table(model, coded, columns, note)
+
+
+def _interval_note(noise: bool, conf_level: float, level: str | None) -> str:
+    of = "predictive intervals for a new response" if noise else "credible intervals for the mean"
+    given = f", {LEVEL_WORDS[level]}" if level else ""
+    return f"{100 * conf_level:g}% {of}{given}."

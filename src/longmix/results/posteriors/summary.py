@@ -6,7 +6,9 @@ import numpy as np
 
 from longmix.errors import listing
 from longmix.posterior.generalised import PropagatedTarget
+from longmix.results.base import state_of
 from longmix.results.describing import data_facts, model_facts, ratio_sections
+from longmix.results.posteriors.state import PosteriorState
 from longmix.tables import Section, Summary, number
 
 if TYPE_CHECKING:
@@ -18,31 +20,34 @@ _NOTABLE_MODE = 0.001
 
 
 def summarise(post: "Posterior") -> Summary:
-    model, fixed, hyper = post._model, post.fixed, post.hyper
-    sections = [Section(facts=[*model_facts(model), *data_facts(post._design), *_facts(post)])]
+    state = state_of(post)
+    model, fixed, hyper = state.model, post.fixed, post.hyper
+    sections = [Section(facts=[*model_facts(model), *data_facts(state.design), *_facts(post)])]
     if len(fixed):
         medians = fixed.rename(columns={"q50": "estimate", "q2.5": "lower", "q97.5": "upper"})
         sections += [Section("Fixed effects", table=fixed), *ratio_sections(model, medians)]
     if len(hyper):
         sections.append(Section("Hyperparameters", table=hyper))
-    priors = [f"{names}: {text}" for names, text in post._target.prior.listed()]
+    priors = [f"{names}: {text}" for names, text in state.target.prior.listed()]
     sections.append(Section("Priors", notes=priors))
     if found := notes(post):
         sections.append(Section("Notes", notes=found))
     kind = "linear" if model.residual is not None else "generalised linear"
-    within = " with within-unit covariance" * (model.coding.residual is not None)
-    return Summary(f"Bayesian {kind}{' mixed' * bool(model.terms)} model{within}", sections)
+    mixed = " mixed" if model.terms else ""
+    within = " with within-unit covariance" if model.coding.residual else ""
+    return Summary(f"Bayesian {kind}{mixed} model{within}", sections)
 
 
 def notes(post: "Posterior") -> list[str]:
-    design, unused = post._design, post._target.prior.unused
-    idle = [f"Nothing in this model takes the prior given as {listing(f'{s}=' for s in unused)}."]
-    found = [*_accuracy(post), *_modes(post), *_sensitivity(post), *post._integration.notes]
-    return list(dict.fromkeys([*found, *idle * bool(unused), *design.warnings, *design.notes]))
+    state = state_of(post)
+    found = [*_accuracy(post), *_modes(post), *_sensitivity(state), *state.integration.notes]
+    if unused := [f"{slot}=" for slot in state.target.prior.unused]:
+        found.append(f"Nothing in this model takes the prior given as {listing(unused)}.")
+    return list(dict.fromkeys([*found, *state.design.warnings, *state.design.notes]))
 
 
 def _facts(post: "Posterior") -> list[tuple[str, str]]:
-    found, target = post._integration, post._target
+    found, target = state_of(post).integration, state_of(post).target
     evidence = f"log marginal likelihood {post.log_marginal_likelihood:.2f}"
     evidence += "" if target.prior.normalised else " (up to a constant)"
     effects = "exactly"
@@ -50,7 +55,7 @@ def _facts(post: "Posterior") -> list[tuple[str, str]]:
         effects = f"by adaptive Gauss-Hermite quadrature ({found.quadrature} nodes a dimension)"
     elif isinstance(target, PropagatedTarget):
         effects = "by corrected expectation propagation"
-    method = f"random effects {effects}; the rest over " if post._model.terms else "over "
+    method = f"random effects {effects}; the rest over " if target.model.terms else "over "
     error = f"error about {max(post.integration_error, 0.001):.1g} posterior SD"
     return [
         ("Fit", f"WAIC {post.waic:.2f}, DIC {post.dic:.2f}, {evidence}"),
@@ -59,7 +64,7 @@ def _facts(post: "Posterior") -> list[tuple[str, str]]:
 
 
 def _accuracy(post: "Posterior") -> list[str]:
-    found = post._integration
+    found = state_of(post).integration
     if post.integration_error <= _LARGE_ERROR:
         return []
     cause = (
@@ -92,10 +97,10 @@ def _modes(post: "Posterior") -> list[str]:
     ]
 
 
-def _sensitivity(post: "Posterior") -> list[str]:
-    found = post._influence
+def _sensitivity(state: PosteriorState) -> list[str]:
+    found = state.influence
     order = np.argsort(-np.maximum(np.abs(found.shift), found.share))
-    names = [post._names[j] for j in order if found.marked[j]]
+    names = [state.names[j] for j in order if found.marked[j]]
     if not names:
         return []
     return [

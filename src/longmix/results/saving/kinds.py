@@ -15,13 +15,18 @@ from longmix.results.fits.gee import GeeFit
 from longmix.results.fits.gee_state import GeeState
 from longmix.results.fits.state import FitState
 from longmix.results.posteriors.posterior import Posterior
+from longmix.results.posteriors.state import PosteriorState
 from longmix.results.saving.exploration_without_rows import ExplorationWithoutRows
 from longmix.results.saving.fits_without_rows import (
     FitWithoutRows,
     GeeWithoutRows,
     fit_findings,
 )
-from longmix.results.saving.posterior_without_rows import PosteriorWithoutRows, posterior_findings
+from longmix.results.saving.posterior_without_rows import (
+    PosteriorWithoutRows,
+    StateWithoutRows,
+    posterior_findings,
+)
 from longmix.results.saving.studies import many_record, power_record, restored_many, restored_power
 from longmix.results.studies.many_fits import ManyFits
 from longmix.results.studies.power_curve import Power
@@ -72,15 +77,16 @@ def _gee(record: Record) -> GeeFit:
 
 
 def _posterior_record(posterior: Posterior, rows: bool) -> Record:
-    record = posterior_record(posterior._target, posterior._integration, rows)
+    state = state_of(posterior)
+    record = posterior_record(state.target, state.integration, rows)
     return record if rows else record | {"findings": posterior_findings(posterior)}
 
 
 def _posterior(record: Record) -> Posterior:
     target, integration = restored_posterior(record)
     if "rows" in record:
-        return Posterior(target.design, target.priors, integration, target)
-    return PosteriorWithoutRows(target, integration, record)
+        return Posterior(PosteriorState(target, integration))
+    return PosteriorWithoutRows(StateWithoutRows(target, integration, record))
 
 
 def _exploration(record: Record) -> Exploration:

@@ -1,10 +1,13 @@
 """A posterior that was saved without its rows, and what a file keeps for it in advance."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from longmix.posterior.linear import LinearTarget
-from longmix.posterior.nodes import Integration, Nodes
+from longmix.posterior.nodes import Nodes
+from longmix.results.base import state_of
 from longmix.results.posteriors.posterior import Posterior
+from longmix.results.posteriors.state import PosteriorState
 from longmix.storage.archive import Record
 from longmix.storage.posteriors import coefficients_record
 from longmix.storage.tables import restored_table, table_record
@@ -28,15 +31,31 @@ def _table(name: str) -> Any:
     return property(table, doc=getattr(Posterior, name).__doc__)
 
 
+@dataclass(frozen=True, eq=False)
+class StateWithoutRows(PosteriorState):
+    record: Record
+
+    def condensed(self, work: float, most: int = 2 * _COARSE) -> Nodes:
+        if not isinstance(self.target, LinearWithoutRows):
+            return super().condensed(work, most)
+        fine, coarse = self.target.rules
+        return (coarse if most <= _COARSE else fine).nodes
+
+    def __reduce__(self) -> Any:
+        return type(self), (self.target, self.integration, self.record)
+
+
 class PosteriorWithoutRows(Posterior):
     """The posterior distribution of a model's parameters, saved without its rows and effects."""
 
     waic, dic, p_waic, p_dic = map(_number, _NUMBERS)
     fixed, hyper, modes, prior_sensitivity = map(_table, _TABLES)
 
-    def __init__(self, target: Any, integration: Integration, record: Record) -> None:
-        super().__init__(target.design, target.priors, integration, target)
-        self._record, self._findings = record, record["findings"]
+    _state: StateWithoutRows
+
+    @property
+    def _findings(self) -> Record:
+        return self._state.record["findings"]
 
     @property
     def notes(self) -> list[str]:
@@ -46,22 +65,14 @@ class PosteriorWithoutRows(Posterior):
         saved = self._findings["summary"]
         return Summary(saved["title"], [_section(section) for section in saved["sections"]])
 
-    def _condensed(self, work: float, most: int = 2 * _COARSE) -> Nodes:
-        if not isinstance(self._target, LinearWithoutRows):
-            return super()._condensed(work, most)
-        fine, coarse = self._target.rules
-        return (coarse if most <= _COARSE else fine).nodes
-
-    def __reduce__(self) -> Any:
-        return type(self), (self._target, self._integration, self._record)
-
 
 def posterior_findings(posterior: Posterior) -> Record:
-    summary, target = posterior.summary(), posterior._target
+    state = state_of(posterior)
+    summary, target = posterior.summary(), state.target
     sections = [_section_record(section) for section in summary.sections]
     coefficients = []
     if isinstance(target, LinearTarget):
-        rules = posterior._nodes, posterior._condensed(_COARSE_WORK, _COARSE)
+        rules = state.nodes, state.condensed(_COARSE_WORK, _COARSE)
         coefficients = [coefficients_record(target, nodes) for nodes in rules]
     return {
         **{name: getattr(posterior, name) for name in _NUMBERS},
