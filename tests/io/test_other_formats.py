@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow.parquet
 import pyreadstat
 import pytest
 
@@ -162,3 +163,9 @@ def test_parquet_keeps_categories_and_a_named_index(tmp_path):
     table = TABLE.assign(arm=pd.Categorical(list("abab"), ["b", "a"], ordered=True))
     table.set_index("id").to_parquet(tmp_path / "data.parquet")
     pd.testing.assert_frame_equal(lx.read(tmp_path / "data.parquet")[list(table)], table)
+
+
+def test_a_repeated_name_in_parquet_loses_no_column(tmp_path):
+    pyarrow.parquet.write_table(pyarrow.table([[1], [2]], names=["y", "y"]), tmp_path / "t.parquet")
+    with pytest.raises(lx.DataError, match="several columns named 'y'"):
+        lx.read(tmp_path / "t.parquet")

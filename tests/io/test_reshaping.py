@@ -174,3 +174,19 @@ def test_numbered_covariates_are_not_guessed_to_be_a_measure():
     with pytest.raises(lx.DataError, match="same occasions"):
         lx.to_long(wide, "id", "visit")
     assert lx.to_long(wide, "id", "visit", "y")["cd8"].tolist() == [1, 1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_hundreds_of_measures_come_back_without_a_warning():
+    values = np.random.default_rng(0).normal(size=(4, 150))
+    long = pd.DataFrame({"id": [1, 1, 2, 2], "t": [0, 4, 0, 4]})
+    long = long.join(pd.DataFrame(values).add_prefix("gene"))
+    back = lx.to_long(lx.to_wide(long, "id", "t"), "id", "t", list(long)[2:])
+    pd.testing.assert_frame_equal(back, long)
+
+
+def test_a_measure_is_found_in_another_case_unless_cases_are_mixed():
+    long = lx.to_long(wide("BP_1", "BP_2", "BP_SYS_1", "BP_SYS_2"), "id", "t", ["bp", "bp_sys"])
+    assert long.iloc[1].to_dict() == {"id": "a", "t": 2, "bp": 1, "bp_sys": 3}
+    with pytest.raises(lx.DataError, match="'Bp_3' differs in case from 'BP_1'"):
+        lx.to_long(wide("BP_1", "BP_2", "Bp_3"), "id", "t", "bp")

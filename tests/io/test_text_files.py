@@ -369,3 +369,29 @@ def test_headings_tell_repeated_names_apart():
     wide = read("id,SBP,,DBP,\n,week 0,week 4,week 0,week 4\n1,150,140,90,85\n2,160,155,95,92\n")
     long = lx.to_long(wide, "id", "week")
     assert long.iloc[1].to_dict() == {"id": 1, "week": 4, "SBP": 140, "DBP": 85}
+
+
+@pytest.mark.parametrize(("sep", "mark"), [(",", "."), (";", ",")])
+@pytest.mark.parametrize("other", ["1.5", "3"])
+def test_a_column_among_hundreds_is_read_as_it_is_alone(sep, mark, other):
+    kinds = {
+        "a": ["1", "2", "3"],
+        "b": ["1", "NA", "-99"],
+        "c": ["1.0", "2.0", ""],
+        "codes": ["01", "02", "03"],
+        "site_id": ["1.10", "1.1", "2"],
+        "empty": ["", "NA", ""],
+        "kept": ["1", "2", "3"],
+    }
+
+    def table(name, names, cells):
+        rows = [[name, *names], *([cell, *cells] for cell in kinds[name])]
+        text = "\n".join(sep.join(row).replace(".", mark) for row in rows)
+        return read(text, na=-99, text=[name] if name == "kept" else None)
+
+    for name in kinds:
+        among = table(name, [f"y{k}" for k in range(300)], [other] * 300)
+        pd.testing.assert_series_equal(among[name], table(name, ["label"], ["x"])[name])
+        assert among["y299"].tolist() == [float(other)] * 3
+        # pandas warns here if each column has memory of its own.
+        among["new"] = 1

@@ -1,18 +1,20 @@
 """Columns of text to columns of numbers, dates, truth values or labels."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from longmix.errors import DataError, LongmixWarning, listing
 from longmix.io.dates import as_dates
-from longmix.io.grid import Column, clean_text
+from longmix.io.grid import Column, Grid, clean_text
 from longmix.io.labels import looks_numeric, strays
-from longmix.io.numbers import Notation, as_numbers, exact_integers, find_notation
+from longmix.io.numbers import Notation, as_numbers, exact_integers, find_notation, plain_floats
 from longmix.io.options import Options
 
 # "None" and "-" are left out: they are also answers, as to "Adverse events?".
@@ -20,20 +22,30 @@ MISSING = (".", "NA", "N/A", "n/a", "#N/A", "#NULL!", "<NA>", "NaN", "nan", "NUL
 _SAMPLE = 2000
 
 
-def interpret(columns: list[Column], options: Options, sep: str | None = None) -> pd.DataFrame:
+def interpret(grid: Grid, options: Options, sep: str | None = None) -> pd.DataFrame:
     """The table that trimmed cells spell."""
-    columns = [_without_missing(column, options) for column in columns]
-    written = (c.written() for c in columns if not options.identifies(c.name))
-    notation = find_notation(written, sep, options.decimal)
-    return pd.DataFrame({c.name: _convert(c, notation, options) for c in columns}, copy=False)
+    measures = (c for c in grid.columns() if not options.identifies(c.name))
+    heads = (_without_missing(column.head(), options).written() for column in measures)
+    notation = find_notation(heads, sep, options.decimal)
+    table = {}
+    for block in grid.blocks():
+        numbers = _plain_numbers(block, notation, options) if len(block.names) > 1 else {}
+        for place, name in enumerate(block.names):
+            if name in numbers:
+                table[name] = numbers[name]
+            else:
+                table[name] = _convert(
+                    _without_missing(block.column(place), options), notation, options
+                )
+    return pd.DataFrame(table)
 
 
-def to_series(values: Any) -> pd.Series:
-    """Arrow values in pandas, where a gap does not turn integers into floats."""
+def to_pandas(values: Any) -> Any:
+    """Arrow values for a table to copy, where a gap does not turn integers into floats."""
+    if values.type == pa.float64() or (values.type == pa.int64() and not values.null_count):
+        return np.asarray(values)
     nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-    series = values.to_pandas(types_mapper=nullable.get if values.null_count else None)
-    # Arrow lends its memory read-only, and users assign to their tables.
-    return series.copy() if series.dtype.kind in "iuf" else series
+    return values.to_pandas(types_mapper=nullable.get if values.null_count else None)
 
 
 def without_codes(numbers: Any, options: Options) -> Any:
@@ -45,41 +57,64 @@ def without_codes(numbers: Any, options: Options) -> Any:
     return pc.if_else(coded, None, numbers)
 
 
+def _plain_numbers(block: Grid, notation: Notation, options: Options) -> dict[str, Any]:
+    """Those columns that are settled by reading all the cells of a block as numbers."""
+    cells, n = _masked(block.cells, [*options.na, *MISSING]), len(block.rows)
+    if (numbers := exact_integers(cells)) is not None:
+        settled = block.by_column(numbers.is_valid()).any(axis=1)
+    elif (numbers := plain_floats(cells, notation)) is not None:
+        # A column without a fraction may hold integers or codes.
+        settled = block.by_column(pc.not_equal(pc.floor(numbers), numbers).fill_null(False)).any(
+            axis=1
+        )
+    else:
+        return {}
+    numbers = without_codes(numbers, options).combine_chunks()
+    return {
+        name: to_pandas(numbers.slice(place * n, n))
+        for place, name in enumerate(block.names)
+        if settled[place] and name not in options.text and not options.identifies(name)
+    }
+
+
 def _without_missing(column: Column, options: Options) -> Column:
-    marks = ["", *options.na, *(() if column.name in options.text else MISSING)]
-    missing = pc.is_in(column.cells, pa.array(marks))
-    if not pc.any(missing).as_py():
-        return column
-    return replace(column, cells=pc.if_else(missing, None, column.cells))
+    marks = options.na if column.name in options.text else [*options.na, *MISSING]
+    return replace(column, cells=_masked(column.cells, marks))
 
 
-def _convert(column: Column, notation: Notation, options: Options) -> pd.Series:
+def _masked(cells: Any, marks: Sequence[str]) -> Any:
+    """The cells, null where they are empty or among ``marks``."""
+    missing = pc.is_in(cells, pa.array(["", *marks]))
+    return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
+
+
+def _convert(column: Column, notation: Notation, options: Options) -> Any:
     name = column.name
     if not options.needs(name):
-        return to_series(column.cells)
+        return to_pandas(column.cells)
     if column.cells.null_count == len(column.cells):
-        return to_series(column.cells.cast(pa.float64()))
+        return to_pandas(column.cells.cast(pa.float64()))
     if name in options.text:
         return _spread(*_labels(column))
     if options.identifies(name):
         return _identifiers(column)
     numbers = as_numbers(column, notation, padded=name in options.numeric)
     if numbers is not None:
-        return to_series(without_codes(numbers, options))
+        return to_pandas(without_codes(numbers, options))
     return _from_labels(column, options)
 
 
-def _identifiers(column: Column) -> pd.Series:
+def _identifiers(column: Column) -> Any:
     """Integers if that loses nothing, and otherwise the text: 1.10 is not 1.1, nor 007 7."""
     cells = column.cells
     if pc.any(pc.ends_with(cells, ".0")).as_py():
         # Tools that store integers as floats write 12 as 12.0.
         cells = pc.replace_substring_regex(cells, r"\.0$", "")
     integers = exact_integers(cells)
-    return _spread(*_labels(column)) if integers is None else to_series(integers)
+    return _spread(*_labels(column)) if integers is None else to_pandas(integers)
 
 
-def _from_labels(column: Column, options: Options) -> pd.Series:
+def _from_labels(column: Column, options: Options) -> Any:
     labels, codes = _labels(column)
     texts = labels.to_pylist()
     if column.name in options.numeric:
@@ -112,5 +147,5 @@ def _labels(column: Column) -> tuple[Any, Any]:
     return labels, codes
 
 
-def _spread(labels: Any, codes: Any) -> pd.Series:
-    return to_series(labels.take(codes))
+def _spread(labels: Any, codes: Any) -> Any:
+    return to_pandas(labels.take(codes))

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from longmix.errors import DataError
-from longmix.io.grid import Column
+from longmix.io.grid import SAMPLE, Column
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"(?:\d{4}|\d\d)"
@@ -22,12 +22,11 @@ _DATE = (
 _UNAMBIGUOUS = ("%Y %m %d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y")
 _ORDERS = {True: ("%d %m %Y", "%d %m %y"), False: ("%m %d %Y", "%m %d %y")}
 _CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S%p", "%I:%M%p")
-_SAMPLE = 500
 
 
 def as_dates(column: Column, labels: pd.Series, dayfirst: bool | None) -> pd.Series | None:
     """A column's distinct ``labels`` as dates, or None if most do not look like dates."""
-    if 2 * labels[:_SAMPLE].str.match(_DATE).sum() <= len(labels[:_SAMPLE]):
+    if 2 * labels[:SAMPLE].str.match(_DATE).sum() <= len(labels[:SAMPLE]):
         return None
     found = pc.extract_regex(pc.cast(labels.tolist(), "string"), _DATE)
     if found.null_count:

@@ -15,7 +15,7 @@ import pyarrow.csv
 from charset_normalizer import from_bytes
 
 from longmix.errors import DataError
-from longmix.io.grid import HEAD_ROWS, NOTE, Column
+from longmix.io.grid import HEAD_ROWS, NOTE, Grid
 from longmix.io.headers import find_header
 from longmix.io.options import Options
 from longmix.io.sources import Source, damaged
@@ -26,7 +26,7 @@ _SEPARATORS = "\t;|,"
 _MOST_NOTES = 10_000
 
 
-def read_delimited(source: Source, options: Options) -> tuple[list[Column], str]:
+def read_delimited(source: Source, options: Options) -> tuple[Grid, str]:
     """The columns below the header, and the separator."""
     data, skip = _as_utf8(source, options.encoding), options.skip or 0
     try:
@@ -48,30 +48,33 @@ def read_delimited(source: Source, options: Options) -> tuple[list[Column], str]
 def _as_utf8(source: Source, encoding: str | None) -> bytes:
     advice = "Name its encoding with encoding= (--encoding), such as 'cp1251' or 'utf-16-le'."
     unknown = DataError(f"{source.name} is not text in UTF-8, UTF-16 or Windows-1252. {advice}")
+    encoding = encoding or _encoding(source.content)
     if encoding is None:
-        # Judging how language-like the text is mistakes "€5" in UTF-8 for Windows-1252. With
-        # one character to judge, the first encoding that decodes everything is taken.
-        match = from_bytes(
-            source.content,
-            cp_isolation=["utf_8", "utf_16", "cp1252"],
-            steps=1,
-            chunk_size=1,
-            threshold=np.inf,
-            preemptive_behaviour=False,
-        ).best()
-        if match is None:
-            raise unknown
-        encoding = match.encoding
+        raise unknown
     try:
         data = source.content if encoding == "utf_8" else source.content.decode(encoding).encode()
     except (LookupError, TypeError, ValueError) as error:
         raise DataError(f"{source.name} is not {encoding} text: {error}. {advice}") from error
-    data = data.removeprefix(BOM_UTF8)
+    # A table is not full of control characters.
     if 20 * len(re.findall(rb"[\0-\x08\x0e-\x19]", data[:4096])) > len(data[:4096]):
         raise unknown
-    if not data:
+    if data in (b"", BOM_UTF8):
         raise DataError(f"{source.name} is empty.")
-    return data
+    return data.removeprefix(BOM_UTF8)
+
+
+def _encoding(content: bytes) -> str | None:
+    # Judging how language-like the text is mistakes "€5" in UTF-8 for Windows-1252. With one
+    # character to judge, the first encoding that decodes everything is taken.
+    match = from_bytes(
+        content,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        steps=1,
+        chunk_size=1,
+        threshold=np.inf,
+        preemptive_behaviour=False,
+    ).best()
+    return None if match is None else match.encoding
 
 
 def _head_lines(data: bytes, skip: int) -> list[str]:
@@ -123,9 +126,7 @@ def _names(header: list[str], body: tuple[list[str], ...], sep: str) -> list[str
     return header
 
 
-def _parse(
-    data: bytes, start: int, names: list[str], sep: str, first: int, source: str
-) -> list[Column]:
+def _parse(data: bytes, start: int, names: list[str], sep: str, first: int, source: str) -> Grid:
     """Columns of the text from ``start``, where row ``first`` of the file begins."""
     odd: dict[int, Any] = {}
 
@@ -137,10 +138,12 @@ def _parse(
     # Arrow lets an open quotation run to the end. It would then swallow this empty row.
     if marked := b'"' in data or len(data) == start:
         data += (b"" if data.endswith(b"\n") else b"\n") + (sep * (len(keys) - 1) + "\n").encode()
+    # Each block makes an array for every column, so a wide table takes large ones.
+    block = min(2**22 + 2**12 * len(keys), 2**30)
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data)[start:],
-            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=2**22),
+            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=block),
             pyarrow.csv.ParseOptions(
                 delimiter=sep,
                 newlines_in_values=True,
@@ -155,18 +158,24 @@ def _parse(
         _check_odd_rows(odd, np.inf, np.inf, sep, source)
         raise
     rows = np.delete(np.arange(table.num_rows + len(odd)), [row - first for row in odd]) + first
-    _check_odd_rows(odd, *_end_of_data(table, rows), sep, source)
+    if odd:
+        _check_odd_rows(odd, *_end_of_data(table, rows), sep, source)
     if marked and (not table.num_rows or table.column(len(keys) - 1)[-1].as_py()):
         row = rows[-1] if len(rows) else first
         raise DataError(f"A quotation that opens in row {row} of {source} is never closed.")
-    pairs = zip(names, table.columns, strict=True)
-    return [Column(unguarded(name), _unguarded(cells), rows) for name, cells in pairs]
+    if marked:
+        table, rows = table[:-1], rows[:-1]
+    cells = pa.chunked_array([piece for x in table.columns for piece in x.chunks], pa.string())
+    return Grid(list(map(unguarded, names)), _unguarded(cells), rows)
 
 
 def _unguarded(cells: Any) -> Any:
-    if not pc.any(pc.starts_with(cells, "'")).as_py():
-        return cells
-    return pa.chunked_array([list(map(unguarded, cells.to_pylist()))], pa.string())
+    quoted = pc.unique(cells.filter(pc.starts_with(cells, "'"))).to_pylist()
+    if guarded := [text for text in quoted if unguarded(text) != text]:
+        return pc.if_else(
+            pc.is_in(cells, pa.array(guarded)), pc.utf8_slice_codeunits(cells, 1), cells
+        )
+    return cells
 
 
 def _end_of_data(table: pa.Table, rows: np.ndarray) -> tuple[float, float]:

@@ -2,24 +2,27 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from longmix.arrays import Codes
+from longmix.arrays import Codes, Mask
 from longmix.errors import DataError
 from longmix.io.options import Options
 
-HEAD_ROWS = 200
+HEAD_ROWS, SAMPLE = 200, 500
 NOTE = re.compile(r"[*†‡§#]|[^\W\d]+: |(\S+ ){3}\S")
 """The start of a footnote: a mark, "Source: ", or more words than a unit's label has."""
 
-_SUMMARY = re.compile(r"((grand )?total|sum|mean|average|median)s?:?", re.IGNORECASE)
+_SUMMARY = r"(?i)^((grand )?total|sum|mean|average|median)s?:?$"
 _SUMMARY_WORD = r"(?i)(^|\s)((sub-?)?total|sum|mean|average|avg|median|overall)s?\b"
 _LAST_ROWS = 12
+_BLOCK_CELLS, _BLOCK_COLUMNS = 2**17, 250
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,14 +37,10 @@ class Column:
     rows: Codes
     stored: Any = None
 
-    def take(self, places: Codes) -> Self:
-        """The cells at increasing ``places``, without a copy if those are the first ones."""
-
-        def pick(values: Any) -> Any:
-            return values[: len(places)] if places[-1] < len(places) else values.take(places)
-
-        stored = None if self.stored is None else pick(self.stored)
-        return replace(self, cells=pick(self.cells), rows=pick(self.rows), stored=stored)
+    def head(self) -> Self:
+        """The first rows, which are enough to judge the column by."""
+        stored = None if self.stored is None else self.stored[:SAMPLE]
+        return replace(self, cells=self.cells[:SAMPLE], stored=stored)
 
     def written(self) -> Self:
         """The column with only those cells that are not stored numbers."""
@@ -55,65 +54,107 @@ class Column:
         return f"{text!r} (row {self.rows[pc.index(self.cells, text).as_py()]})"
 
 
+@dataclass(frozen=True, slots=True)
+class Grid:
+    """Columns laid end to end, so that one call to Arrow serves thousands of them."""
+
+    names: list[str]
+    cells: Any
+    rows: Codes
+    stored: Any = None
+
+    def column(self, place: int) -> Column:
+        part = self._part(place, 1)
+        stored = (
+            None if part.stored is None or part.stored.null_count == len(self.rows) else part.stored
+        )
+        return Column(part.names[0], part.cells, self.rows, stored)
+
+    def columns(self) -> Iterator[Column]:
+        return map(self.column, range(len(self.names)))
+
+    def blocks(self) -> Iterator[Self]:
+        """Runs of short columns, or long ones singly."""
+        count = int(np.clip(_BLOCK_CELLS // len(self.rows), 1, _BLOCK_COLUMNS))
+        return (self._part(first, count) for first in range(0, len(self.names), count))
+
+    def select(self, columns: Mask, rows: Mask) -> Self:
+        if columns.all() and rows.all():
+            return self
+        kept = pa.array(np.outer(columns, rows).ravel())
+        names = [name for name, chosen in zip(self.names, columns, strict=True) if chosen]
+        stored = None if self.stored is None else self.stored.filter(kept)
+        return type(self)(names, self.cells.filter(kept), self.rows[rows], stored)
+
+    def by_column(self, values: Any) -> np.ndarray:
+        """A value for each cell, as (columns, rows)."""
+        return np.asarray(values).reshape(len(self.names), len(self.rows))
+
+    def _part(self, first: int, count: int) -> Self:
+        span = (first * len(self.rows), count * len(self.rows))
+        stored = None if self.stored is None else self.stored.slice(*span)
+        names = self.names[first : first + count]
+        return type(self)(names, self.cells.slice(*span), self.rows, stored)
+
+
 def clean_text(text: str) -> str:
     """Text without padding, and with accents composed, so that what looks alike is alike."""
     return unicodedata.normalize("NFC", text.replace("\0", "")).strip()
 
 
-def tidy(columns: list[Column], options: Options, source: str) -> list[Column]:
-    """The columns with clean names, without empty rows, empty margins and notes below."""
-    counts = np.zeros(len(columns[0].rows), dtype=np.int32)
-    named = []
-    for place, column in enumerate(columns, 1):
-        cells = pc.utf8_trim_whitespace(column.cells)
-        filled = np.asarray(pc.not_equal(cells, ""))
-        counts += filled
-        name = " ".join(clean_text(column.name).splitlines())
-        if name or filled.any():
-            named.append(replace(column, name=name or f"column{place}", cells=cells))
-    kept = np.flatnonzero(counts[: _footnotes(counts, named)])
-    if not kept.size:
+def tidy(grid: Grid, options: Options, source: str) -> Grid:
+    """The grid with clean names, without empty rows, empty margins and notes below."""
+    given = [" ".join(clean_text(name).splitlines()) for name in grid.names]
+    names = [name or f"column{place}" for place, name in enumerate(given, 1)]
+    grid = replace(grid, names=names, cells=pc.utf8_trim_whitespace(grid.cells))
+    filled = grid.by_column(pc.not_equal(grid.cells, ""))
+    used, counts = filled.any(axis=1) | [name != "" for name in given], filled.sum(axis=0)
+    if used.sum() > 2:
+        counts[_footnotes(counts, grid.column(used.argmax())) :] = 0
+    if not counts.any():
         raise DataError(f"{source} has column names but no rows of data.")
-    named = [column.take(kept) for column in named]
-    _check_no_totals(named, options, source)
-    return _distinctly_named(named, options, source)
+    grid = grid.select(used, counts > 0)
+    _check_no_totals(grid, options, source)
+    return _distinctly_named(grid, options, source)
 
 
-def _distinctly_named(columns: list[Column], options: Options, source: str) -> list[Column]:
-    """The columns, after refusing a repeated name that is needed and dropping other repeats."""
-    seen: dict[str, Column] = {}
-    for column in columns:
-        if seen.setdefault(column.name, column) is not column and options.needs(column.name):
-            raise DataError(
-                f"{source} has several columns named {column.name!r}. Give each its own name."
-            )
-    return list(seen.values())
+def _distinctly_named(grid: Grid, options: Options, source: str) -> Grid:
+    """The grid, after refusing a repeated name that is needed and dropping other repeats."""
+    names = pd.Index(grid.names)
+    for name in filter(options.needs, names[names.duplicated()]):
+        raise DataError(f"{source} has several columns named {name!r}. Give each its own name.")
+    return grid.select(~names.duplicated(), np.ones(len(grid.rows), bool))
 
 
-def _footnotes(counts: np.ndarray, columns: list[Column]) -> int:
+def _footnotes(counts: Codes, first: Column) -> int:
     """Where the notes start: lone cells after the data, below an empty row or worded as notes."""
     data = np.flatnonzero(counts > 1)
-    if len(columns) < 3 or not data.size:
-        return len(counts)
-    end = int(data[-1]) + 1
-    for place, text in enumerate(columns[0].cells[end:].to_pylist(), end):
+    end = int(data[-1]) + 1 if data.size else len(counts)
+    for place, text in enumerate(first.cells[end:].to_pylist(), end):
         if not counts[place] or NOTE.match(text):
             return place
     return len(counts)
 
 
-def _check_no_totals(columns: list[Column], options: Options, source: str) -> None:
+def _check_no_totals(grid: Grid, options: Options, source: str) -> None:
     """Refuse a row of totals or means, which would pass for one more unit."""
-    for column in columns if len(columns[0].rows) > 3 else ():
-        if column.name in options.text:
-            continue
-        last = filter(_SUMMARY.fullmatch, column.cells[-_LAST_ROWS:].to_pylist())
-        found = [text for text in last if pc.sum(pc.equal(column.cells, text)).as_py() == 1]
-        for text in found or (_among_codes(column) if column is columns[0] else ()):
+    for column, text in _summaries(grid) if len(grid.rows) > 3 else ():
+        if column.name not in options.text:
             raise DataError(
                 f"{source} has a row labelled {column.locate(text)}, which looks like a summary. "
                 f"Delete such rows, or if they are data, read {column.name!r} with text= (--text)."
             )
+
+
+def _summaries(grid: Grid) -> Iterator[tuple[Column, str]]:
+    """Words such as "Total" that a column has once, near its end, or among numbered units."""
+    last = grid.select(np.ones(len(grid.names), bool), grid.rows >= grid.rows[-_LAST_ROWS:][0])
+    for place, row in np.argwhere(last.by_column(pc.match_substring_regex(last.cells, _SUMMARY))):
+        column, text = grid.column(place), last.column(place).cells[row].as_py()
+        if pc.sum(pc.equal(column.cells, text)).as_py() == 1:
+            yield column, text
+    first = grid.column(0)
+    yield from ((first, text) for text in _among_codes(first))
 
 
 def _among_codes(column: Column) -> list[str]:

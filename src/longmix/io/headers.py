@@ -88,7 +88,7 @@ def _spans(above: list[str], names: list[str]) -> bool:
 def _continues(names: list[str], below: list[str], body: Sequence[Sequence[str]]) -> bool:
     """Whether the next row names the columns under a heading, and has no unit of its own."""
     filled = _filled(names)
-    spanned = [at for at in range(filled[0], len(below)) if at not in filled and below[at]]
+    spanned = {at for at in _filled(below) if at > filled[0]}.difference(filled)
     # A margin with a remark or two in it is not under a heading.
     used = Counter(at for row in (body if spanned else ()) for at in _filled(row))
     full = any(2 * used[at] > used[filled[0]] for at in spanned)

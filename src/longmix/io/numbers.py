@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from longmix.errors import DataError
-from longmix.io.grid import Column, try_cast
+from longmix.io.grid import SAMPLE, Column, try_cast
 
 _SPACES = " \u00a0\u202f\u2009'’"
-_SAMPLE = 500
+_WITNESSES = 50
 
 
 def _pattern(mark: str, group: str) -> str:
@@ -35,8 +35,8 @@ def find_notation(columns: Iterable[Column], sep: str | None, decimal: str | Non
     """Judge by the first columns that fit only one mark, and by the separator."""
     if decimal is not None:
         return Notation(decimal, decimal)
-    fits = (_marks(column.cells[:_SAMPLE]) for column in islice(columns, _SAMPLE))
-    shown = {marks[0] for marks in fits if len(marks) == 1}
+    fits = (_marks(column.cells) for column in islice(columns, SAMPLE))
+    shown = set(islice((marks[0] for marks in fits if len(marks) == 1), _WITNESSES))
     if shown == {"."}:
         return Notation(".", ".")
     if shown == {","}:
@@ -59,17 +59,25 @@ def as_numbers(column: Column, notation: Notation, padded: bool) -> Any:
         return integers
     if not padded and _are_codes(cells):
         return None
-    floats = try_cast(cells, pa.float64())
-    if floats is not None and (notation.with_point == "." or not _fits(cells, ",")):
+    if (floats := plain_floats(cells, notation)) is not None:
         return whole_as_integers(floats) if padded else floats
     marks = _marks(cells)
     if not marks:
-        return floats
+        return try_cast(cells, pa.float64())
     mark = marks[0] if len(marks) == 1 else _decide(column, notation)
     plain = pc.replace_substring_regex(cells, f"[{',' if mark == '.' else '.'}{_SPACES}]", "")
     plain = pc.replace_substring(pc.replace_substring(plain, "−", "-"), ",", ".")
     integers = try_cast(plain, pa.int64())
     return plain.cast(pa.float64()) if integers is None else integers
+
+
+def plain_floats(cells: Any, notation: Notation) -> Any:
+    """The cells as floats, if they have the file's decimal mark and no other; otherwise None."""
+    if notation.with_point == ".":
+        return try_cast(cells, pa.float64())
+    if notation.with_comma == "," and not _has(cells, "."):
+        return try_cast(pc.replace_substring(cells, ",", "."), pa.float64())
+    return None
 
 
 def exact_integers(cells: Any) -> Any:
@@ -98,7 +106,7 @@ def _with_stored(column: Column, notation: Notation, padded: bool) -> Any:
 
 def _are_codes(cells: Any) -> bool:
     """Whether the cells are all digits, some with leading zeros or too many to store."""
-    return _all(pc.ascii_is_decimal(cells[:_SAMPLE])) and _all(pc.ascii_is_decimal(cells))
+    return _all(pc.ascii_is_decimal(cells[:SAMPLE])) and _all(pc.ascii_is_decimal(cells))
 
 
 def _marks(cells: Any) -> list[str]:
@@ -108,9 +116,8 @@ def _marks(cells: Any) -> list[str]:
 
 def _fits(cells: Any, mark: str) -> bool:
     # Most columns that fail do so early.
-    return all(
-        _all(pc.match_substring_regex(part, _PATTERNS[mark])) for part in (cells[:_SAMPLE], cells)
-    )
+    parts = (cells[:SAMPLE], cells[SAMPLE:])
+    return all(_all(pc.match_substring_regex(part, _PATTERNS[mark])) for part in parts if len(part))
 
 
 def _decide(column: Column, notation: Notation) -> str:
@@ -126,6 +133,10 @@ def _decide(column: Column, notation: Notation) -> str:
             "thousands. Say whether the decimal mark is '.' or ',' with decimal= (--decimal)."
         )
     return mark
+
+
+def _has(cells: Any, text: str) -> bool:
+    return bool(pc.any(pc.match_substring(cells, text)).as_py())
 
 
 def _all(flags: Any) -> bool:

@@ -89,8 +89,8 @@ def read_with(path: Any, options: Options) -> pd.DataFrame:
     if options.sheet is not None and source.format != "excel":
         raise DataError(f"{source.name} is not a workbook, so it has no sheet {options.sheet!r}.")
     if source.format == "csv":
-        columns, sep = read_delimited(source, options)
-        table = interpret(tidy(columns, options, source.name), options, sep)
+        grid, sep = read_delimited(source, options)
+        table = interpret(tidy(grid, options, source.name), options, sep)
     elif source.format == "excel":
         table = interpret(tidy(read_workbook(source, options), options, source.name), options)
     else:

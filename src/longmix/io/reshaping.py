@@ -1,8 +1,6 @@
 """Tables between long form (a row an occasion) and wide form (a column an occasion)."""
 
-import re
-from collections.abc import Sequence
-from itertools import combinations
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -11,11 +9,10 @@ import pandas as pd
 from longmix.errors import DataError, listing, suggestion
 from longmix.io.frames import Names, as_frame, as_names, check_columns
 from longmix.io.labels import embedded_numbers, text_order
-from longmix.io.wide_names import find_series, occasions_in, occasions_of
+from longmix.io.wide_layout import ISO_DATE, wide_layout
 
 MOST_WIDE_CELLS = 200_000_000
 MOST_OCCASIONS = 10_000
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def to_wide(data: Any, unit: Names, index: str, values: Names = None) -> pd.DataFrame:
@@ -33,24 +30,24 @@ def to_wide(data: Any, unit: Names, index: str, values: Names = None) -> pd.Data
         The measures; by default every column that varies within a unit. Other columns are kept
         if they are constant within units, and left out if not.
     """
-    table, keys = as_frame(data).reset_index(drop=True), as_names(unit)
-    check_columns(table.columns, [*keys, index, *as_names(values), *table.columns])
-    _check_roles(keys, index, as_names(values))
+    table, keys, named = as_frame(data).reset_index(drop=True), as_names(unit), as_names(values)
+    check_columns(table.columns, [*keys, index, *named, *table.columns])
+    _check_roles(keys, index, named)
     _check_keys(table, [*keys, index], "A wide table has one cell for them. Remove the repeats.")
     units = table.groupby(keys, sort=False, observed=True)
-    others = [column for column in table if column not in (*keys, index, *as_names(values))]
-    constant = [column for column in others if (units[column].nunique() < 2).all()]
-    measures = as_names(values) or [column for column in others if column not in constant]
+    others = table.columns.drop([*keys, index, *named])
+    varies = np.array([(units[column].nunique() > 1).any() for column in others], bool)
+    measures = named or list(others[varies])
     if not measures:
         raise DataError("No column varies within a unit. Name the measures with values=.")
     occasion, labels = _ordered_occasions(table[index])
     _check_size(units.ngroups, len(labels), len(measures), index)
     rows = np.full((len(labels), units.ngroups), -1)
     rows[occasion, units.ngroup().to_numpy()] = np.arange(len(table))
-    wide = units[constant].first().reset_index()
+    wide = units[list(others[~varies])].first().reset_index()
     spread = {
-        f"{measure}.{label}": _take(table[measure], at)
-        for measure in measures
+        f"{measure}.{label}": _take(column, at)
+        for measure, column in table[measures].items()
         for label, at in zip(labels, rows, strict=True)
     }
     _check_free(spread, wide.columns)
@@ -79,7 +76,7 @@ def to_long(data: Any, unit: Names, index: str, values: Names = None) -> pd.Data
     check_columns(table.columns, [*keys, *table.columns])
     _check_roles(keys, index, as_names(values))
     remedy = "A wide table has one row a unit; this one may be long already."
-    if index not in table:
+    if index not in table and table.duplicated(keys).any():
         remedy += f" If so, it has no column {index!r}. {suggestion(index, table.columns)}"
     _check_keys(table, keys, remedy)
     layout = wide_layout([column for column in table if column not in keys], index, values)
@@ -88,89 +85,19 @@ def to_long(data: Any, unit: Names, index: str, values: Names = None) -> pd.Data
     _check_free([index, *layout], kept)
     places, occasions = _occasion_values([t for found in layout.values() for t in found.values()])
     n, m = len(table), len(occasions)
-    long = table[kept].take(np.repeat(np.arange(n), m)).reset_index(drop=True)
-    long[index] = occasions.take(np.tile(np.arange(m), n))
+    made = {index: occasions.take(np.tile(np.arange(m), n))}
     for measure, found in layout.items():
         starts = _starts(found, places, n, m)
         rows = np.where(starts < 0, -1, starts + np.arange(n)[:, None]).ravel()
-        long[measure] = _take(_stack([table[column] for column in found]), rows)
-    return long
-
-
-def wide_layout(columns: Sequence[str], index: str, values: Names) -> dict[str, dict[str, str]]:
-    """For each measure, its columns and the text of their occasions."""
-    if len(listed := as_names(values)) > 1 and all(name in columns for name in listed):
-        return _listed_layout(listed, index)
-    series = find_series(columns)
-    measures = listed or list(dict.fromkeys(one.stem for one in series))
-    dates = {column: column for column in columns if _ISO_DATE.match(column)}
-    if len(dates) > 1 and len(listed) < 2 and not any(occasions_of(m, columns, "") for m in listed):
-        return {(listed or ["value"])[0]: dates}
-    nameless = [one for one in series if one.nameless or one.stem.casefold() == index.casefold()]
-    if not measures:
-        raise DataError(
-            "No columns have names like Reaction.0, bp_week12 or visit3. Name the measure with "
-            "values= (--values): values='bp' finds bp_before and bp_after. Or list its columns."
-        )
-    if not listed and len(series) == len(nameless) == 1:
-        return {"value": occasions_in(nameless[0])}
-    layout: dict[str, dict[str, str]] = {}
-    free = list(columns)
-    # The longest name chooses first, so that bp does not take bp_sys_1.
-    for measure in sorted(measures, key=len, reverse=True):
-        found = occasions_of(measure, free, index) if measure else {}
-        if not found and len(measures) == len(nameless) == 1:
-            found = occasions_in(nameless[0])
-        if not found:
-            advice = suggestion(measure, [one.stem for one in series if one.stem])
-            raise DataError(
-                f"No columns have names like {measure}.1, {measure}_week2 or {measure}3. "
-                f"{advice or f'List its columns in values= (--values), from {listing(columns)}.'}"
-            )
-        layout[measure] = found
-        free = [column for column in free if column not in found]
-    _check_layout(layout, free, index, guessed=not listed)
-    return {measure: layout[measure] for measure in measures}
-
-
-def _listed_layout(columns: list[str], index: str) -> dict[str, dict[str, str]]:
-    """Columns that the user lists, as the measures that their names give or else as one."""
-    series = find_series(columns)
-    if sum(len(one.columns) for one in series) == len(columns):
-        return wide_layout(columns, index, None)
-    return {"value": {column: column for column in columns}}
-
-
-def _check_layout(
-    layout: dict[str, dict[str, str]], left: list[str], index: str, guessed: bool
-) -> None:
-    """Refuse a layout that would lose a mistyped column, or take cd4 and cd8 for occasions."""
-    for measure, found in layout.items():
-        respelt = {measure + c[len(measure) :]: c for c in left if _starts_alike(c, measure)}
-        again = occasions_of(measure, [*found, *respelt], index)
-        for column in filter(again.__contains__, respelt):
-            raise DataError(
-                f"{respelt[column]!r} differs in case from {next(iter(found))!r}, so it may or may "
-                f"not hold {measure}. Spell it {column!r}, or give it another name."
-            )
-    occasions = [set(found.values()) for found in layout.values()]
-    if guessed and any(a.isdisjoint(b) for a, b in combinations(occasions, 2)):
-        raise DataError(
-            f"{listing(layout)} look like measures, but not all at the same occasions. Name those "
-            "that are with values= (--values)."
-        )
-
-
-def _starts_alike(column: str, measure: str) -> bool:
-    start = column[: len(measure)]
-    return start != measure and start.casefold() == measure.casefold()
+        made[measure] = _take(_stack(table[list(found)]), rows)
+    repeated = table[kept].take(np.repeat(np.arange(n), m)).reset_index(drop=True)
+    return pd.concat([repeated, pd.DataFrame(made)], axis=1)
 
 
 def _check_roles(keys: list[str], index: str, measures: list[str]) -> None:
     if not keys or not isinstance(index, str) or not all(isinstance(m, str) for m in measures):
         raise DataError("unit=, index= and values= take the names of columns.")
-    roles = [*keys, index, *measures]
-    if twice := [name for name in roles if roles.count(name) > 1]:
+    if twice := [name for name, count in Counter([*keys, index, *measures]).items() if count > 1]:
         raise DataError(f"{twice[0]!r} can be only one of unit, index and values.")
 
 
@@ -225,7 +152,7 @@ def _occasion_values(texts: list[str]) -> tuple[dict[str, int], pd.Index]:
     """Each text's place among the distinct occasions, and those in order."""
     labels = pd.Index(list(dict.fromkeys(texts)), dtype=object)
     parsed = pd.to_numeric(labels, errors="coerce")
-    if parsed.hasnans and all(map(_ISO_DATE.match, labels)):
+    if parsed.hasnans and all(map(ISO_DATE.match, labels)):
         parsed = pd.to_datetime(labels, format="ISO8601", errors="coerce")
     if parsed.hasnans:
         ordered = list(labels)
@@ -248,8 +175,11 @@ def _starts(found: dict[str, str], places: dict[str, int], n: int, m: int) -> np
     return starts
 
 
-def _stack(columns: list[pd.Series]) -> pd.Series:
+def _stack(table: pd.DataFrame) -> pd.Series:
     """One column under another. An empty one has no say in the type."""
+    if set(table.dtypes) in ({np.dtype(float)}, {np.dtype(int)}):
+        return pd.Series(table.to_numpy().ravel("F"), copy=False)
+    columns = [column for _, column in table.items()]
     filled = [column for column in columns if column.notna().any()] or columns
     if all(isinstance(column.dtype, pd.CategoricalDtype) for column in filled):
         labels = dict.fromkeys(label for column in filled for label in column.cat.categories)

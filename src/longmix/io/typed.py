@@ -14,14 +14,16 @@ import pandas as pd
 import pyarrow as pa
 
 from longmix.errors import DataError, LongmixError, LongmixWarning, listing
-from longmix.io.cells import interpret, to_series, without_codes
+from longmix.io.cells import interpret, to_pandas, without_codes
 from longmix.io.extras import require
-from longmix.io.grid import Column
+from longmix.io.grid import Grid
 from longmix.io.labels import printed
 from longmix.io.numbers import whole_as_integers
 from longmix.io.options import Options
 from longmix.io.sources import FORMATS, Source, damaged
 
+Columns = list[tuple[Any, Any]]
+"""Each column's name, and its values as a series or an array of numbers."""
 Labels = dict[str, Mapping[Any, str]]
 _READSTAT = {"sas": "read_sas7bdat", "xpt": "read_xport", "stata": "read_dta", "spss": "read_sav"}
 
@@ -31,30 +33,31 @@ def read_typed(source: Source, options: Options) -> pd.DataFrame:
     reader = {"parquet": _parquet, "rds": _rds}.get(source.format, _readstat)
     try:
         with warnings.catch_warnings(action="ignore"):
-            table, labels = reader(source, options)
+            columns, labels = reader(source, options)
     except (LongmixError, MemoryError):
         raise
     # On a damaged file these parsers fail wherever they happen to be, with any kind of error.
     except Exception as error:
         raise damaged(source.name, FORMATS[source.format], error) from error
-    if table.empty:
+    if not (columns and len(columns[0][1])):
         raise DataError(f"{source.name} has no rows of data.")
-    table = table.rename(columns=str).reset_index(drop=True)
-    if table.columns.has_duplicates:
-        repeated = table.columns[table.columns.duplicated()][0]
-        raise DataError(f"{source.name} has several columns named {repeated!r}. Rename them.")
-    for name in filter(options.needs, list(table)):
-        column = _clean(table[name], options, narrow=source.format != "parquet").rename(name)
-        plain = name in options.numeric or not labels.get(name)
-        table[name] = column if plain else _labelled(column, labels[name], options)
-    return table
+    table = {}
+    for name, column in ((str(name), column) for name, column in columns):
+        if name in table:
+            raise DataError(f"{source.name} has several columns named {name!r}. Rename them.")
+        if options.needs(name):
+            column = _clean(name, column, options, narrow=source.format != "parquet")
+            if labels.get(name) and name not in options.numeric:
+                column = _labelled(pd.Series(column, name=name), labels[name], options)
+        table[name] = column
+    return pd.DataFrame(table)
 
 
-def _parquet(source: Source, options: Options) -> tuple[pd.DataFrame, Labels]:
+def _parquet(source: Source, options: Options) -> tuple[Columns, Labels]:
     import pyarrow.parquet
 
     table = pyarrow.parquet.ParquetFile(pa.BufferReader(source.content)).read()
-    columns = {}
+    columns = []
     for name, values in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_decimal(values.type):
             values = values.cast(pa.float64())
@@ -64,11 +67,11 @@ def _parquet(source: Source, options: Options) -> tuple[pd.DataFrame, Labels]:
             values = values.cast(pa.int64())
         # pandas stores a filtered table's row numbers under this name.
         if not name.startswith("__index_level_"):
-            columns[name] = to_series(values)
-    return pd.DataFrame(columns, copy=False), {}
+            columns.append((name, to_pandas(values)))
+    return columns, {}
 
 
-def _readstat(source: Source, options: Options) -> tuple[pd.DataFrame, Labels]:
+def _readstat(source: Source, options: Options) -> tuple[Columns, Labels]:
     readstat = require("pyreadstat", "stats", f"Reading {FORMATS[source.format]}")
     if source.format == "xpt" and len(source.content) % 80:
         raise ValueError("it ends inside a record")
@@ -85,7 +88,8 @@ def _readstat(source: Source, options: Options) -> tuple[pd.DataFrame, Labels]:
         beside = (source.path.with_suffix(".sas7bcat"), source.path.with_name("formats.sas7bcat"))
         if catalogue := next(filter(Path.is_file, beside), None):
             formats = readstat.read_sas7bcat(str(catalogue))[1].value_labels
-    return table, {name: formats.get(key, {}) for name, key in meta.variable_to_label.items()}
+    labels = {name: formats.get(key, {}) for name, key in meta.variable_to_label.items()}
+    return list(table.items()), labels
 
 
 @contextmanager
@@ -99,7 +103,7 @@ def _on_disk(source: Source) -> Iterator[Path]:
         yield path
 
 
-def _rds(source: Source, options: Options) -> tuple[pd.DataFrame, Labels]:
+def _rds(source: Source, options: Options) -> tuple[Columns, Labels]:
     rdata = require("rdata", "stats", "Reading an R file")
 
     def moments(unit: str) -> Any:
@@ -119,16 +123,15 @@ def _rds(source: Source, options: Options) -> tuple[pd.DataFrame, Labels]:
     )
     if not isinstance(table, pd.DataFrame):
         raise DataError(f"{source.name} holds an R object that is not a data frame.")
-    return table, {}
+    return list(table.reset_index(drop=True).items()), {}
 
 
 def _floats(values: Any) -> np.ndarray:
     return np.ma.filled(np.ma.asarray(values).astype(float), np.nan)
 
 
-def _clean(column: pd.Series, options: Options, narrow: bool) -> pd.Series:
+def _clean(name: str, column: Any, options: Options, narrow: bool) -> Any:
     """A column under the options that apply to it. Stored text stays text unless asked."""
-    name = str(column.name)
     if isinstance(column.dtype, pd.CategoricalDtype):
         unwanted = [label for label in column.cat.categories if str(label) in options.na]
         return column.cat.remove_categories(unwanted)
@@ -137,12 +140,12 @@ def _clean(column: pd.Series, options: Options, narrow: bool) -> pd.Series:
         values = values.cast(pa.int64()) if column.dtype.kind == "i" else values
         values = without_codes(values, options)
         values = whole_as_integers(values) if narrow else values
-        return to_series(values.cast(pa.string()) if name in options.text else values)
+        return to_pandas(values.cast(pa.string()) if name in options.text else values)
     if pd.api.types.infer_dtype(column) != "string":
         return column
     cells = pa.chunked_array([column.str.strip().fillna("").tolist()], pa.string())
     as_stored = options if name in options.numeric else replace(options, text=[name])
-    return interpret([Column(name, cells, np.arange(len(cells)) + 1)], as_stored)[name]
+    return interpret(Grid([name], cells, np.arange(len(cells)) + 1), as_stored)[name]
 
 
 def _labelled(column: pd.Series, labels: Mapping[Any, str], options: Options) -> pd.Series:

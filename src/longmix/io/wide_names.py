@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -37,6 +38,23 @@ class Series:
     def nameless(self) -> bool:
         """Whether the names, like "visit3" or "2019", give the occasion but no measure."""
         return _TIME_WORD.fullmatch(self.stem) is not None
+
+
+class Affixes:
+    """Finds names by how they start or end, in any case, without a pass over thousands."""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._columns = columns
+        self._starts = sorted((name.casefold(), at) for at, name in enumerate(columns))
+        self._ends = sorted((name[::-1], at) for name, at in self._starts)
+
+    def around(self, measure: str) -> list[str]:
+        """The columns that start or end with ``measure``, in their order."""
+        key, places = measure.casefold(), set()
+        for names, affix in ((self._starts, key), (self._ends, key[::-1])):
+            first, last = (bisect_left(names, (x,)) for x in (affix, f"{affix}\U0010ffff"))
+            places |= {at for _, at in names[first:last]}
+        return [self._columns[at] for at in sorted(places)]
 
 
 def names_identifier(name: str) -> bool:
@@ -128,7 +146,7 @@ def wide_hint(
         measure = next((name for name in others if not _TIME_WORD.fullmatch(name)), "value")
         measures = {measure: occasions_in(nameless[0])}
         others = [name for name in others if name != measure]
-    spread = [column for found in measures.values() for column in found]
+    spread = dict.fromkeys(column for found in measures.values() for column in found)
     rest = [name for name in names if name not in spread]
     unit = unit or next(filter(names_identifier, rest), rest[0] if rest else "ID")
     words = [
@@ -159,6 +177,6 @@ def _is_spread(name: str, occasions: dict[str, str], missing: Sequence[str]) -> 
 
 def _is_slip(missing: Sequence[str], series: Series, columns: Sequence[str]) -> bool:
     """Whether one misspelt name explains more than covariates such as v1 and v2 do."""
-    rest = [column.casefold() for column in columns if column not in series.columns]
+    rest = [column.casefold() for column in set(columns).difference(series.columns)]
     near = get_close_matches(missing[0].casefold(), rest)
     return len(missing) == 1 and (len(series.stem) == 1 or bool(near))

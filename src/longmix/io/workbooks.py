@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from longmix.errors import DataError, listing, suggestion
 from longmix.io.extras import require
-from longmix.io.grid import HEAD_ROWS, Column
+from longmix.io.grid import HEAD_ROWS, Grid
 from longmix.io.headers import find_header
 from longmix.io.labels import printed
 from longmix.io.options import Options
 from longmix.io.sources import FORMATS, Source, damaged
 
 
-def read_workbook(source: Source, options: Options) -> list[Column]:
+def read_workbook(source: Source, options: Options) -> Grid:
     """The columns below the header of the chosen sheet, or of the only one with a table."""
     calamine = require("python_calamine", "excel", "Reading a workbook")
     try:
@@ -33,10 +33,10 @@ def read_workbook(source: Source, options: Options) -> list[Column]:
     head = [list(map(printed, row)) for row in rows[: HEAD_ROWS + (options.skip or 0)]]
     header, names = find_header(head, options.skip, source.name)
     body = rows[header + 1 :]
-    numbers = np.arange(len(body)) + header + 2
-    return [
-        _column(name, [row[place] for row in body], numbers) for place, name in enumerate(names)
-    ]
+    values = [row[place] for place in range(len(names)) for row in body]
+    stored = pa.array([v if type(v) in (float, int) else None for v in values], pa.float64())
+    cells = pa.chunked_array([list(map(printed, values))], pa.string())
+    return Grid(names, cells, np.arange(len(body)) + header + 2, stored)
 
 
 def _choose(book: Any, shown: list[str], sheet: str | int | None, source: Source) -> Any:
@@ -76,9 +76,3 @@ def _rows(sheet: Any) -> list[list[Any]]:
         for row in rows[top + 1 : bottom + 1] if left == right else ():
             row[left : left + 1] = rows[top][left : left + 1]
     return rows
-
-
-def _column(name: str, values: list[Any], rows: np.ndarray) -> Column:
-    stored = pa.array([v if type(v) in (float, int) else None for v in values], pa.float64())
-    cells = pa.chunked_array([list(map(printed, values))], pa.string())
-    return Column(name, cells, rows, stored if stored.null_count < len(stored) else None)
