@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from longmix.arrays import Array, Codes
-from longmix.exploration.visits import MOST_OCCASIONS, Visits
+from longmix.exploration.visits import Visits, few_values
 
 MOST_PAIRS, LAG_BINS = 2_000_000, 15
 
@@ -84,16 +84,14 @@ def variogram_table(visits: Visits, residual: Array) -> pd.DataFrame:
     """Half the mean squared difference between a unit's residuals, by the time between them."""
     early, late = _pairs(visits.unit)
     lag = visits.time[late] - visits.time[early]
-    codes, distinct = pd.factorize(np.round(lag / (np.ptp(visits.time) or 1.0), 9), sort=True)
-    if len(distinct) > MOST_OCCASIONS:
+    codes = few_values(np.round(lag / (np.ptp(visits.time) or 1.0), 9))
+    if codes is None:
         # Bins are narrow at short lags, where serial correlation and measurement error part.
         edges = np.quantile(lag, np.linspace(0, 1, LAG_BINS + 1)[1:-1] ** 2)
         codes = np.searchsorted(edges, lag)
-    halves = pd.DataFrame({"lag": lag, "half": (residual[late] - residual[early]) ** 2 / 2})
-    table = halves.groupby(codes).agg(
-        lag=("lag", "mean"), semivariance=("half", "mean"), pairs=("half", "size")
-    )
-    return table.reset_index(drop=True)
+    halves, pairs = (residual[late] - residual[early]) ** 2 / 2, np.bincount(codes)
+    lag, semivariance = (np.bincount(codes, x)[pairs > 0] / pairs[pairs > 0] for x in (lag, halves))
+    return pd.DataFrame({"lag": lag, "semivariance": semivariance, "pairs": pairs[pairs > 0]})
 
 
 def _pairs(unit: Codes) -> tuple[Codes, Codes]:
@@ -103,9 +101,7 @@ def _pairs(unit: Codes) -> tuple[Codes, Codes]:
     chosen = np.arange(min(ends[-1], MOST_PAIRS))
     if ends[-1] > MOST_PAIRS:
         # A fixed stride could fall in step with the number of visits.
-        jitter = np.random.default_rng(0).random(MOST_PAIRS)
-        chosen = np.minimum((chosen + jitter) * (ends[-1] / MOST_PAIRS), ends[-1] - 1).astype(
-            np.intp
-        )
-    early = np.searchsorted(ends, chosen, side="right")
+        spread = (chosen + np.random.default_rng(0).random(MOST_PAIRS)) * (ends[-1] / MOST_PAIRS)
+        chosen = np.minimum(spread, ends[-1] - 1).astype(np.intp)
+    early = np.repeat(np.arange(len(unit)), np.diff(np.searchsorted(chosen, ends), prepend=0))
     return early, early + ends[early] - chosen

@@ -66,7 +66,7 @@ def read_visits(data: Any, response: str, index: str, unit: str, by: str | None)
     origin = "the first date" if labels is not None else "a unit's first row"
     days = {"m": "days", "M": f"days from {origin}"}.get(table[index].dtype.kind, "")
     lost = len(whole) - len(table)
-    left_out = f"Rows left out for lack of {' or '.join(names[1:])}: {lost:,}." * bool(lost)
+    left_out = f"Rows left out for lack of {' or '.join(names[1:])}: {lost:,}." if lost else ""
     return Visits(
         unit=unit_codes[order],
         time=time[order],
@@ -174,33 +174,45 @@ def _times(column: pd.Series, unit: Codes) -> tuple[Array, pd.Index | None, str]
     return codes.astype(float), labels, "Gaps and lags count occasions."
 
 
+def few_values(values: Array) -> Codes | None:
+    """Each value's place among the distinct ones, or None if there are over ``MOST_OCCASIONS``."""
+    # The first values usually show that there are many, which saves hashing and sorting them all.
+    if len(pd.unique(values[: 50 * MOST_OCCASIONS])) > MOST_OCCASIONS:
+        return None
+    codes, distinct = pd.factorize(values, sort=True)
+    return codes if len(distinct) <= MOST_OCCASIONS else None
+
+
 def find_occasions(
     time: Array, labels: pd.Index | None, units: int
 ) -> tuple[Codes, pd.Index, bool]:
     """Each row's occasion, the occasions' labels, and whether they are a schedule."""
     # Times that were computed, such as 0.1 + 0.2 and 0.3, are the same occasion.
-    span = np.ptp(time) or 1.0
-    codes, distinct = pd.factorize(np.round((time - time.min()) / span, 12), sort=True)
+    codes = few_values(np.round((time - time.min()) / (np.ptp(time) or 1.0), 12))
     # A time that hardly any two units share is no scheduled visit.
-    shared = labels is not None or len(time) >= min(2, units) * len(distinct)
-    if len(distinct) <= MOST_OCCASIONS and shared:
+    if codes is not None and (labels is not None or len(time) >= min(2, units) * (codes.max() + 1)):
         if labels is None:
             values = pd.Series(time).groupby(codes).min().to_numpy()
             whole = (values == np.round(values)).all() and np.abs(values).max() < 2**53
             labels = pd.Index(values.astype(np.int64) if whole else values)
         return codes, labels, True
+    return *_windows(time, labels, units), False
+
+
+def _windows(time: Array, labels: pd.Index | None, units: int) -> tuple[Codes, pd.Index]:
+    """Each row's window of time, among some with about equally many rows, and their labels."""
     shares = np.linspace(0, 1, min(WINDOWS, max(2, round(len(time) / units))), endpoint=False)
     starts = np.unique(np.quantile(time, shares, method="lower"))
     codes = np.searchsorted(starts, time, side="right") - 1
     ends = pd.Series(time).groupby(codes).max()
+    digits = 4 + int(np.log10(max(np.abs(time).max() / (np.ptp(time) or 1.0), 1)))
 
     def name(value: float) -> str:
         if labels is not None:
             return str(labels[int(value)])
-        digits = 4 + int(np.log10(max(np.abs(time).max() / span, 1)))
         return np.format_float_positional(value, digits, fractional=False, trim="-")
 
     names = [
         name(a) if a == b else f"{name(a)} to {name(b)}" for a, b in zip(starts, ends, strict=True)
     ]
-    return codes, pd.Index(names), False
+    return codes, pd.Index(names)
