@@ -8,6 +8,7 @@ from longmix.arrays import Array
 from longmix.errors import ModelError, listing
 from longmix.likelihood.chart import Chart
 from longmix.likelihood.estimate import Constraint, Estimate
+from longmix.likelihood.gaussian.backfitting import backfitted
 from longmix.likelihood.gaussian.climbing import ROUNDING, Climber, is_sharp, settled
 from longmix.likelihood.gaussian.criterion import Profile
 from longmix.likelihood.gaussian.part import Part
@@ -65,7 +66,7 @@ def search(
 
 
 def _weighted_start(part: Part) -> tuple[Array, int]:
-    return part.rows.n * moment_start(part), part.rows.n
+    return part.rows.n * backfitted(part, moment_start(part)), part.rows.n
 
 
 def _solution(climber: Climber, theta: Array) -> tuple[Profile, Array]:
