@@ -1,5 +1,7 @@
 """What is drawn is the right numbers."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import longmix as lx
+from longmix.plots.replicates import Statistic, predictive
+from longmix.plots.style import Scale
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning")
 
@@ -71,6 +75,67 @@ def test_a_column_made_from_the_time_moves_with_it(time):
     t, mean = fit.plot("means").axes[0].lines[0].get_data()
     new = pd.DataFrame({time: t, "squared": t**2, "x": data["x"].mean()})
     assert_allclose(mean, fit.predict(new, "population"))
+
+
+@pytest.mark.parametrize("spread", [0, 10])
+def test_a_number_that_keeps_step_with_the_visit_moves_with_it(spread):
+    rng, data = np.random.default_rng(0), series(60, 4, 0.5)
+    data["age"] = spread * rng.random(60)[data["id"]] + data["visit"] + rng.normal(0, 0.1, 240)
+    data = data.assign(y=data["y"] + data["age"], x=rng.normal(size=240))
+    fit = lx.fit("y ~ age + x", data, residual="ar1(visit | id)")
+    figure = fit.plot("means")
+    new = data.groupby("visit")[["age"]].mean().assign(x=data["x"].mean())
+    assert_allclose(figure.axes[0].lines[0].get_ydata(), fit.predict(new, "population"))
+    assert "at each visit is taken for age." in note(figure)
+
+
+def test_a_posteriors_lines_are_its_fitted_values(sleep):
+    post = lx.bayes("Reaction ~ Days + (Days | Subject)", sleep, residual="ar1(Days | Subject)")
+    line = post.plot("panels", units=[335]).axes[0].lines[2]
+    assert_allclose(line.get_ydata(), post.fitted[sleep["Subject"] == 335], rtol=1e-3)
+
+
+def test_a_long_series_keeps_its_extremes_and_its_own_line():
+    data = series(2, 12_000, 0.5)
+    fit, own = lx.fit("y ~ visit + (1 | id)", data), data[data["id"] == 0]
+    line = segments(fit.plot("spaghetti").axes[0])[0]
+    assert len(line) < 2_100
+    assert_allclose([line.min(0), line.max(0)], own[["visit", "y"]].agg(["min", "max"]))
+    figure = fit.plot("panels")
+    points, least_squares, fitted, _ = figure.axes[0].lines
+    expected = np.polyval(np.polyfit(own["visit"], own["y"], 1), [0, 11_999])
+    assert_allclose(least_squares.get_ydata(), expected)
+    assert (len(points.get_xdata()), points.zorder < fitted.zorder) == (2_000, True)
+    assert "at most 2,000 responses" in note(figure)
+
+
+def test_staggered_units_each_fill_their_panel():
+    data = series(6, 4, 0).assign(visit=lambda d: d["visit"] + 100 * d["id"])
+    figure = lx.fit("y ~ visit + (1 | id)", data).plot("panels")
+    assert_allclose([np.ptp(ax.get_xlim()) for ax in figure.axes], 3.3)
+    assert "its own range of times" in note(figure)
+
+
+def test_long_labels_stay_distinct_and_apart():
+    data = series(30, 4, 0)
+    data["the scheduled visit"] = "The follow-up in the clinic in week " + data["visit"].astype(str)
+    ax = lx.fit("y ~ `the scheduled visit`", data).plot("coefficients").axes[0]
+    assert [label.get_text()[-7:] for label in ax.get_yticklabels()] == [
+        f"week {k}]" for k in "321"
+    ]
+    data["y"] = 1e-4 * data["y"] - 1e-3 * data["visit"] - 3e-4
+    (ax,) = lx.fit("y ~ visit", data).plot("residuals").axes
+    ax.figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+
+
+def test_a_band_of_few_replicates_has_its_coverage():
+    simulated = np.arange(39.0)[:, None]
+    panel = Statistic(Scale("x"), "y", np.zeros(1), np.zeros(1), simulated, separate=True)
+    wide, narrow = predictive([panel], [], None).axes[0].patches
+    # A fortieth value is equally likely to fall in each of the 40 gaps.
+    assert_allclose([wide.get_height() / 40, narrow.get_height() / 40], [0.95, 0.5])
 
 
 def test_a_sampled_average_is_close_to_the_whole_one():

@@ -148,7 +148,7 @@ def test_a_refused_report_leaves_the_old_file(data, tmp_path):
 )
 def test_words_and_symbols_are_true_to_the_model(data, engine, formula, options, words, symbols):
     result = engine(formula, data.assign(count=data["y"].round()), **options)
-    paragraph = methods(result, result.summary())
+    paragraph = methods(result._state, result.summary())
     assert [x for x in words if x not in paragraph] == []
     lines = " ".join(line.striptags() for line in equations(result._model, engine is lx.gee))
     assert [x for x in symbols if x not in lines] == []

@@ -90,10 +90,7 @@ def test_a_slope_without_its_fixed_term_is_warned_of():
 
 def test_estimates_show_as_many_figures_as_their_errors_need():
     table = pd.DataFrame({"estimate": [1000000010.094, 4.5e-8], "se": [0.2689, 3.2e-9]})
-    assert formatted(table).to_numpy().tolist() == [
-        ["1000000010.0940", "0.2689"],
-        ["4.5000e-08", "3.200e-09"],
-    ]
+    assert formatted(table) == [["1000000010.0940", "4.5000e-08"], ["0.2689", "3.200e-09"]]
 
 
 def test_labels_stay_text():

@@ -45,7 +45,7 @@ def patterns(
         axes.vlines(np.arange(m - 1) + 0.5, 0, size, "white", lw=1.2)
         axes.spines[:].set_visible(False)
         axes.grid(False)
-        sheet.title(axes, f"{scene.by} = {group}" * (len(states) > 1))
+        sheet.title(axes, f"{scene.by} = {group}" if len(states) > 1 else "")
     sheet.mark(scene.time, Scale("Units, by pattern", ticks=(0,)))
     sheet.legend([(Patch(color=shade), name) for name, shade in STATES.items()])
     return sheet.finish(*notes)

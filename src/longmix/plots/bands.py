@@ -32,7 +32,7 @@ def means(
     labelled = len(scene.time.labels)
     bars, seen = bars or bool(labelled), np.unique(next(iter(panels.values()))["time"])
     gap = np.diff(seen).min() if len(seen) > 1 else 1.0
-    dodge = bars * min(0.02 * (np.ptp(seen) + gap), 0.6 * gap / (count + 1))
+    dodge = min(0.02 * (np.ptp(seen) + gap), 0.6 * gap / (count + 1)) if bars else 0.0
     shifts = dodge * (np.arange(count) - (count - 1) / 2)
     handles = {}
     for axes, (title, table) in zip(sheet.axes, panels.items(), strict=True):
@@ -71,7 +71,8 @@ def intervals(
     labels = next(iter(panels.values())).index
     named = len(labels) <= MOST_LABELLED
     height = 1.0 + (0.17 if len(labels) > 8 else 0.3) * len(labels) if named else 4.5
-    width = 6.0 if len(panels) == 1 else 3.2
+    texts = [literal(label, 60 if len(panels) == 1 else 36, 1) for label in labels] if named else []
+    width = max(6.0, 4 + 0.07 * max(map(len, texts), default=0)) if len(panels) == 1 else 3.2
     size = (min(width, 9.6 / min(len(panels), 6)), max(height, 1.6))
     sheet = Sheet(ax, len(panels), columns=6, size=size, share="y")
     places = np.arange(len(labels))
@@ -80,8 +81,7 @@ def intervals(
         thickness, alpha = (1.3, 0.8) if named else (0.8, 0.35)
         axes.hlines(places, table["lower"], table["upper"], BLUE, lw=thickness, alpha=alpha)
         axes.plot(table["estimate"], places, "o", color=BLUE, ms=4.5 if named else 2, mew=0)
-        Scale(name).mark(axes.xaxis, size[0])
-        texts = [literal(label, 36, 1) for label in labels] if named else []
+        Scale(name).mark(axes.xaxis, min(size[0], 4.5))
         axes.set_yticks(places[: len(texts)], texts, fontsize="small")
         axes.set_ylim(-0.7 - 0.01 * len(labels), 1.01 * len(labels) - 0.3)
     sheet.axes[0].set_ylabel(literal(rows))

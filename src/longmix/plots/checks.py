@@ -76,7 +76,7 @@ def quantiles(values: Array, name: str, standard: bool = False, band: bool = Tru
         ax.plot(expected[[0, -1]], centre + slope * expected[[0, -1]], color=GREY, lw=1)
         ax.scatter(expected, ordered[ranks], 12, BLUE, lw=0, alpha=0.8, zorder=3)
 
-    note = "The QQ band holds 95% of normal samples at each point." * band
+    note = "The QQ band holds 95% of normal samples at each point." if band else ""
     return Check(draw, Scale("Normal quantile"), Scale(name), [note])
 
 

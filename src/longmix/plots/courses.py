@@ -108,7 +108,7 @@ def unit_panels(
 def titles(labels: pd.Index, groups: pd.Series, scene: Scene) -> dict[int, str]:
     """Each panel's title, for ``groups`` indexed by the units' places in ``labels``."""
     return {
-        unit: f"{labels[unit]}" + f" ({scene.groups[g]})" * bool(scene.by)
+        unit: f"{labels[unit]} ({scene.groups[g]})" if scene.by else f"{labels[unit]}"
         for unit, g in groups.items()
     }
 
@@ -125,9 +125,11 @@ def _is_staggered(rows: pd.DataFrame) -> bool:
 
 def _responses(ax: Axes, times: Array, values: Array, shown: Codes) -> dict[str, Line2D]:
     """One unit's points, which lie under the lines if they would hide them, and its own line."""
-    style = {"color": INK, "zorder": 4} if len(shown) <= 40 else {"color": GREY, "zorder": 1}
+    shade, layer = (INK, 4) if len(shown) <= 40 else (GREY, 1)
     size, alpha = 3.2 if len(shown) <= 200 else 2, opacity(len(shown), 60)
-    (points,) = ax.plot(times[shown], values[shown], ms=size, alpha=alpha, **style, **_DOT)
+    (points,) = ax.plot(
+        times[shown], values[shown], c=shade, ms=size, alpha=alpha, zorder=layer, **_DOT
+    )
     if not np.ptp(times) > 0:
         return {"Observed": points}
     ends = times[[0, -1]]

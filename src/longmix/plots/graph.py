@@ -91,22 +91,16 @@ class _Layout:
         core = _around([_square(place) for place, _ in self.nodes.values()], graph.rows)
         self.boxes = [(core, graph.rows, GREY)]
         effects = self._plates(core)
-        height = max(box[3] for box, _, _ in self.boxes)
-        height = (
-            max([height, *(self.nodes[effect][0][1] + _RADIUS for _, effect in effects)]) + 0.55
-        )
+        tops = [self.nodes[effect][0][1] + _RADIUS for _, effect in effects]
+        height = max([*tops, *(box[3] for box, _, _ in self.boxes)]) + 0.55
         kind = "latent" if graph.bayesian else "estimated"
         for parent, effect in effects:
             self._add(parent, (self.nodes[effect][0][0], height), kind, effect)
         if graph.coefficients is not None:
             self._add(graph.coefficients, (0, height), kind, graph.mean)
+        first = _STEP - 0.35 if len(graph.others) > 1 else _STEP
         for place, other in enumerate(graph.others):
-            self._add(
-                other,
-                (_STEP + 0.7 * place - 0.35 * (len(graph.others) > 1), height),
-                kind,
-                graph.response,
-            )
+            self._add(other, (first + 0.7 * place, height), kind, graph.response)
         every = [*(box for box, _, _ in self.boxes), *(_square(p) for p, _ in self.nodes.values())]
         self.box = _around(every, "")
 

@@ -30,7 +30,8 @@ def predictive(panels: Sequence[Statistic], notes: Sequence[str], ax: Any) -> Fi
     for axes, panel in zip(sheet.axes, panels, strict=True):
         x = panel.x.place(panel.places)
         for shares, alpha in (((0.025, 0.975), 0.2), ((0.25, 0.75), 0.3)):
-            low, high = np.quantile(panel.simulated, shares, axis=0)
+            # Weibull's positions, k / (count + 1), give a band its coverage with few replicates.
+            low, high = np.quantile(panel.simulated, shares, axis=0, method="weibull")
             if panel.separate:
                 axes.bar(x, high - low, 0.7, low, color=BLUE, alpha=alpha, lw=0)
             else:

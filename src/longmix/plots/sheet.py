@@ -1,6 +1,7 @@
 """The axes that a plot is drawn on: the user's own, or a grid in a new figure."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import Any, cast
 
 import numpy as np
@@ -74,8 +75,8 @@ class Sheet:
             room = 14 * self.figure.get_figwidth()
             fitting = sum(len(label) + 9 for label in labels) <= room
             across = len(labels) if fitting else max(int(room / (longest + 9)), 1)
-            rows = -(-len(labels) // across)
-            options |= {"loc": "outside upper center", "ncols": -(-len(labels) // rows)}
+            rows = ceil(len(labels) / across)
+            options |= {"loc": "outside upper center", "ncols": ceil(len(labels) / rows)}
             legend = self.figure.legend(handles, blanks, **options)
             self._grow(0.22 * rows)
         else:
@@ -103,7 +104,7 @@ class Sheet:
         return self.figure
 
     def _grid(self, count: int) -> list[Axes]:
-        rows = -(-count // self.columns)
+        rows = ceil(count / self.columns)
         inches = (self.size[0] * self.columns + 0.3, self.size[1] * rows + 0.2)
         figure = Picture(figsize=inches, layout=ConstrainedLayoutEngine(h_pad=0.06, w_pad=0.08))
         shared = {"sharex": "x" in self.share, "sharey": "y" in self.share}

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,13 @@ def opacity(count: float, solid: float) -> float:
 
 def literal(label: object, width: int = 48, lines: int = 2) -> str:
     """A user's text, wrapped and cut short, with no dollar sign left to start mathematics."""
-    pieces = textwrap.wrap(printable(label), width, break_on_hyphens=False)
-    return ("\n".join(pieces[:lines]) + "…" * (len(pieces) > lines)).replace("$", r"\$")
+    text = printable(label)
+    if lines == 1 and len(text) > width:
+        # Labels that stand in a row mostly differ at their ends.
+        text = f"{text[: (width - 1) // 2]}…{text[-(width // 2) :]}"
+    pieces = textwrap.wrap(text, width, break_on_hyphens=False)
+    text = "\n".join(pieces[:lines]).replace("$", r"\$")
+    return f"{text}…" if len(pieces) > lines else text
 
 
 class _RoundTicks(MaxNLocator):
@@ -118,7 +124,7 @@ def window_labels(time: Array, window: Codes, scale: Scale) -> pd.Index:
 
 def mark_labels(axis: Axis, labels: Sequence[Any], inches: float, across: bool) -> None:
     """Label places 0, 1, ..., thinned and slanted as far as the room requires."""
-    step = -(-len(labels) // max(int(inches * (4 if across else 6)), 2))
+    step = ceil(len(labels) / max(int(inches * (4 if across else 6)), 2))
     shown = labels[::step]
     letters = int(12.5 * inches / len(shown)) - 1
     texts = [literal(label, 24, 1) for label in shown]

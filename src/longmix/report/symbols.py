@@ -31,7 +31,7 @@ def equations(model: Model, working: bool) -> list[Markup]:
 def _response(model: Model, working: bool) -> Iterator[Markup]:
     family, response, spec = model.family, model.coding.response, model.coding.spec
     y, mu, eta, link = _named(response.name), _row("μ"), _row("η"), family.link.name
-    given = _html(" | <var>b</var>" * bool(model.terms))
+    given = _html(" | <var>b</var>" if model.terms else "")
     if family.support == "ordinal":
         yield _html("{} P({} ≤ <var>k</var>{}) = {} − {}", link, y, given, _symbol("τ", "k"), eta)
     elif family.support == "nominal":
@@ -54,7 +54,7 @@ def _response(model: Model, working: bool) -> Iterator[Markup]:
 
 def _predictor(model: Model) -> Markup:
     coding, link = model.coding, model.family.link.name
-    category = ",k" * bool(model.means)
+    category = ",k" if model.means else ""
     if model.family.support in CATEGORICAL:
         left = _symbol("η", "ik" if model.means else "i")
     else:
@@ -62,7 +62,7 @@ def _predictor(model: Model) -> Markup:
     terms = _products("β", coding.fixed.names, category)
     terms += [_named(node.text) for node in coding.plan.formula.offsets]
     for place, term in enumerate(coding.random):
-        level = [f"{term.factor.name}(i)"] * bool(term.factor.columns)
+        level = [f"{term.factor.name}(i)"] if term.factor.columns else []
         level += [f"{name}(i)" for name in term.within.index] if term.within else []
         names, below = term.columns.names, f",{','.join(level)}{category}"
         terms += _products(effect_letter(model, place), names, below, numbered=len(names) > 1)
@@ -72,7 +72,7 @@ def _predictor(model: Model) -> Markup:
 def _effects(model: Model, place: int) -> Markup:
     typed, term = model.coding.plan.formula.random[place], model.coding.random[place]
     letter, level = effect_letter(model, place), term.factor.name
-    b, ending = _symbol(letter, level), ", summing to zero" * term.constrained
+    b, ending = _symbol(letter, level), ", summing to zero" if term.constrained else ""
     if typed.structured is not None and term.within is not None:
         if term.within.structure.walk:
             return _html("{} ~ {} with normal steps{}", b, structure_name(typed.structured), ending)
@@ -97,7 +97,7 @@ def _errors(model: Model, working: bool) -> list[Markup]:
     line = _html("{} ~ N(0, {})", _row("e"), variance)
     if typed is None or within is None:
         return [line + ", independent"]
-    inside = f" within {within.factor.name}," * bool(within.factor.columns)
+    inside = f" within {within.factor.name}," if within.factor.columns else ""
     return [_html("{};{}{}", line, inside, _correlated(typed))]
 
 
@@ -120,7 +120,7 @@ def _products(
 
 
 def _sum(left: Markup, terms: Sequence[Markup]) -> Markup:
-    signed = (_html("<span>{}{}</span>", "+ " * bool(k), term) for k, term in enumerate(terms))
+    signed = (_html("<span>{}{}</span>", "+ " if k else "", term) for k, term in enumerate(terms))
     return Markup(" ").join([left, *signed])
 
 

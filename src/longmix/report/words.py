@@ -45,7 +45,7 @@ def _response(model: Model, working: bool) -> str:
     name += f" (the event being {categories[1]})" if categories else ""
     if working:
         return f"{name}, with {link} and the {family_name(family)} variance function"
-    given = " given the random effects" * bool(model.terms)
+    given = " given the random effects" if model.terms else ""
     return f"{name}, {family_name(family)}{given}, with {link}"
 
 
@@ -64,14 +64,14 @@ def _terms(columns: Columns) -> str:
 
 def _random(typed: Random, term: RandomTerm) -> str:
     names, factor = term.columns.names, term.factor
-    levels = f" for each of the {factor.size:,} levels of {factor.name}" * bool(factor.columns)
-    constraint = ", summing to zero" * term.constrained
+    levels = f" for each of the {factor.size:,} levels of {factor.name}" if factor.columns else ""
+    constraint = ", summing to zero" if term.constrained else ""
     if typed.structured is not None and term.within is not None:
-        slope = f" in the effect of {names[0]}" * (names[0] != "Intercept")
+        slope = f" in the effect of {names[0]}" if names[0] != "Intercept" else ""
         structure = _structure(typed.structured, term.within)
         return f"a latent process{slope}{levels} ({structure}){constraint}"
     slopes = [name for name in names if name != "Intercept"]
-    effects = ["an intercept"] * ("Intercept" in names)
+    effects = ["an intercept"] if "Intercept" in names else []
     if slopes:
         effects.append(
             f"{'effects' if slopes[1:] else 'an effect'} of {listing(slopes, _MOST_NAMED)}"
@@ -84,7 +84,9 @@ def _covariance(model: Model) -> str:
     typed, within = model.coding.plan.residual, model.coding.residual
     if typed is None or within is None:
         return ""
-    return _structure(typed, within, f" within {within.factor.name}" * bool(within.factor.columns))
+    return _structure(
+        typed, within, f" within {within.factor.name}" if within.factor.columns else ""
+    )
 
 
 def _errors(model: Model) -> str:
@@ -106,7 +108,7 @@ def _structure(typed: Structured, within: Within, inside: str = "") -> str:
         options.append("a variance for each occasion")
     if within.by:
         options.append(f"separate parameters for each level of {within.by}")
-    over = f" over {listing(within.index)}" * bool(within.index)
+    over = f" over {listing(within.index)}" if within.index else ""
     name = f"{structure_name(typed)}{over}{inside}"
     return f"{name}, with {listing(options)}" if options else name
 

@@ -8,7 +8,10 @@ compares or saves reads tables from the front's public names, and all else from 
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import numpy as np
+
 from longmix.design import Design
+from longmix.errors import ModelError
 from longmix.likelihood.model import Model
 from longmix.tables import Summarised
 
@@ -81,3 +84,9 @@ class Result(Summarised, Generic[S]):
 def state_of(result: Result[S]) -> S:
     """The one way from a result to its state."""
     return result._state  # noqa: SLF001
+
+
+def check_rows(rows: Any) -> None:
+    """Of ``report`` and ``save``, where a truthy mistake such as "no" would disclose the data."""
+    if not isinstance(rows, bool | np.bool_):
+        raise ModelError(f"rows={rows!r} must be True or False.")

@@ -92,13 +92,12 @@ class Exploration(FirstLook, Summarised):
         note = "A unit has missed an occasion if it is seen later, and dropped out if it is not."
         sections = [Section("Attendance", table=self.attendance, notes=[note])]
         if len(self.patterns):
-            rarer = len(self.patterns) - _MOST_PATTERNS
-            more = f" Rarer patterns not shown: {rarer:,}." * (rarer > 0)
-            notes = [f"X is an occasion with a response, and a dot one without.{more}"]
-            shown = self.patterns[:_MOST_PATTERNS].rename(
-                columns={} if self.by else {"all": "units"}
-            )
-            sections.append(Section("Patterns of attendance", table=shown, notes=notes))
+            note = "X is an occasion with a response, and a dot one without."
+            if (rarer := len(self.patterns) - _MOST_PATTERNS) > 0:
+                note += f" Rarer patterns not shown: {rarer:,}."
+            shown = self.patterns[:_MOST_PATTERNS]
+            shown = shown if self.by else shown.rename(columns={"all": "units"})
+            sections.append(Section("Patterns of attendance", table=shown, notes=[note]))
         return sections
 
     def _covariance_sections(self) -> list[Section]:
@@ -110,8 +109,8 @@ class Exploration(FirstLook, Summarised):
             places = range(1, len(shown) + 1)
             rows = [f"{place}: {label}" for place, label in zip(places, shown.index, strict=True)]
             shown = shown.set_axis(rows).set_axis(places, axis=1)
-        within = " within groups" * bool(self.by)
-        thinned = f" One occasion in {step} is shown." * (step > 1)
+        within = " within groups" if self.by else ""
+        thinned = f" One occasion in {step} is shown." if step > 1 else ""
         pairwise = f"Each entry is{within} over the units seen at both occasions.{thinned}"
         reading = (
             f"The total variance about the means is {number(self.variance)}. A rise with lag "

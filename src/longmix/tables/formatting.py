@@ -25,14 +25,10 @@ def printable(label: object) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(label))
 
 
-def formatted(table: pd.DataFrame) -> pd.DataFrame:
-    """The same table with every cell as text, rounded as a reader wants it."""
+def formatted(table: pd.DataFrame) -> list[list[str]]:
+    """Each column's cells as text, rounded as a reader wants them."""
     spread = next((table[name] for name in ("se", "sd") if name in table), None)
-    columns = {
-        place: _column(str(name), table.iloc[:, place], spread)
-        for place, name in enumerate(table.columns)
-    }
-    return pd.DataFrame(columns, index=table.index, dtype=object).set_axis(table.columns, axis=1)
+    return [_column(str(name), values, spread) for name, values in table.items()]
 
 
 def _column(name: str, values: pd.Series, spread: pd.Series | None) -> list[str]:

@@ -22,7 +22,7 @@ class Section:
     notes: Sequence[str] = ()
 
     def text(self) -> str:
-        lines = [printable(self.title)] * bool(self.title)
+        lines = [printable(self.title)] if self.title else []
         width = max((cell_len(name) for name, _ in self.facts), default=0) + 2
         for name, value in self.facts:
             lines += wrapped(value, "  " + _padded(printable(name), width, False))
@@ -33,7 +33,7 @@ class Section:
         return "\n".join(lines)
 
     def html(self) -> str:
-        parts = [f"<h4>{escape(self.title)}</h4>"] * bool(self.title)
+        parts = [f"<h4>{escape(self.title)}</h4>"] if self.title else []
         if self.facts:
             cell = '<{0} style="text-align:left">{1}</{0}>'.format
             rows = (
@@ -81,11 +81,11 @@ def in_notebook(html: str) -> str:
 
 def table_lines(table: pd.DataFrame) -> list[str]:
     """Aligned rows of text: labels to the left, numbers to the right."""
-    columns = [
-        [_padded(cell, max(map(cell_len, cells)), numeric) for cell in cells]
-        for texts, numeric in _columns(table)
-        for cells in [[printable(text) for text in texts]]
-    ]
+    columns = []
+    for texts, numeric in _columns(table):
+        cells = [printable(text) for text in texts]
+        width = max(map(cell_len, cells))
+        columns.append([_padded(cell, width, numeric) for cell in cells])
     return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
 
 
@@ -109,16 +109,15 @@ def table_html(table: pd.DataFrame) -> str:
 
 def _columns(table: pd.DataFrame) -> list[tuple[list[str], bool]]:
     """Each column's heading and cells, the index first, and whether it holds numbers."""
-    index, texts = table.index, formatted(table)
+    index = table.index
     plain = isinstance(index, pd.RangeIndex) and index.name is None
     columns = [
         (["" if name is None else str(name), *map(str, index.get_level_values(level))], False)
         for level, name in enumerate([] if plain else index.names)
     ]
-    for place, name in enumerate(table.columns):
-        numeric = pd.api.types.is_numeric_dtype(table.dtypes.iloc[place])
+    for (name, dtype), texts in zip(table.dtypes.items(), formatted(table), strict=True):
         heading = " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
-        columns.append(([heading, *texts.iloc[:, place]], numeric))
+        columns.append(([heading, *texts], pd.api.types.is_numeric_dtype(dtype)))
     return columns
 
 

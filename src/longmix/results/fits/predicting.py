@@ -89,7 +89,7 @@ class Predicting(Estimated[F]):
         if interval is None:
             return tables.by_row(model, coded.aligned(prediction.mean()), coded.index, "estimate")
         of = "a new response" if noise else "the mean"
-        words = f", {LEVEL_WORDS[level]}" * bool(model.terms)
+        words = f", {LEVEL_WORDS[level]}" if model.terms else ""
         note, wald = f"{100 * conf_level:g}% intervals for {of}{words}.", self._state.wald()
         if noise:
             return tables.prediction_table(prediction, coded, wald, conf_level, note)

@@ -126,12 +126,10 @@ class Profiling(Estimated[FitState]):
         table = pd.concat([pd.DataFrame(own), changes], axis=1)
         table.index = self._design.rows.index if units is None else units.labels
         how = "one Newton step" if stepping else "refitting"
-        lost = "An empty row is a unit without which the model cannot be fitted."
-        return noted(
-            table,
-            f"Each coefficient's change when the unit is left out, by {how}.",
-            lost * bool(np.isnan(distance).any()),
-        )
+        notes = [f"Each coefficient's change when the unit is left out, by {how}."]
+        if np.isnan(distance).any():
+            notes.append("An empty row is a unit without which the model cannot be fitted.")
+        return noted(table, *notes)
 
     def _maximum(self) -> Estimate:
         if not self.converged:

@@ -104,7 +104,7 @@ class EstimatedMeans(Means):
 
     def _family(self, comparison: Comparison, method: str, size: int) -> str:
         intervals = f"{100 * comparison.conf_level:g}% intervals"
-        within = f" within each {' and '.join(self._groups)}" * bool(self._groups)
+        within = f" within each {' and '.join(self._groups)}" if self._groups else ""
         if method == "none":
             return f"p-values and {intervals} are not adjusted for multiplicity."
         name = f"{method.capitalize()}'s method"

@@ -62,7 +62,7 @@ def _holding(means: MarginalMeans) -> str:
     centred = [] if request.average == "observed" else numbers
     for name in means.variables:
         if values := request.held.get(name):
-            averaged = "the average over " * (len(values) > 1)
+            averaged = "the average over " if len(values) > 1 else ""
             phrases.append(f"{averaged}{name} = {', '.join(map(cell_label, values))}")
         elif name in centred and len(centred) <= _MOST_MEANS:
             phrases.append(f"{name} = {_mean(means, name)} (its mean)")

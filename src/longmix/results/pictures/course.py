@@ -1,6 +1,5 @@
 """A result's rows as units followed over time: which column is the time, the unit and the group."""
 
-import re
 from functools import cached_property
 from typing import Any
 
@@ -10,25 +9,24 @@ import pandas as pd
 from longmix.arrays import Array, Codes
 from longmix.design import Factor, Rows
 from longmix.design.column import Column, read_column
-from longmix.design.table import bare, inputs, label_text
+from longmix.design.table import label_text
 from longmix.errors import ModelError, check_choice, listing
 from longmix.estimands.residuals import observed
-from longmix.exploration.visits import MOST_GROUPS, MOST_OCCASIONS, Visits, read_visits
-from longmix.formula import Node
-from longmix.formula.functions import HISTORIES
+from longmix.exploration.visits import (
+    MOST_GROUPS,
+    MOST_OCCASIONS,
+    Visits,
+    find_occasions,
+    read_visits,
+)
 from longmix.inference import nesting
-from longmix.linalg.panels import nests_in
-from longmix.plots.style import Scale, Scene
-from longmix.results.base import Result
-from longmix.results.fits.estimated import Estimated
+from longmix.likelihood.estimate import Estimate
+from longmix.plots.style import Scale, Scene, window_labels
+from longmix.results.base import Result, state_of
+from longmix.results.pictures.guesses import guessed_by, guessed_index, histories
+from longmix.results.pictures.point import point
 from longmix.results.prediction_tables import outcomes
 
-TIMELY = re.compile(
-    r"time|visit|day|week|month|year|hour|minute|period|wave|occasion|session|date|trial"
-    r"|(?<![a-z])(age|t|wk|yr)(?![a-z])",
-    re.IGNORECASE,
-)
-_MOST_GUESSED_GROUPS = 6
 _STATE = 'Name a column, or pass it whole: {0}=data["{1}"].'
 
 
@@ -46,13 +44,16 @@ class Course:
         by: Any = None,
         category: Any = None,
     ) -> None:
-        self.result, self.model, self.design = result, result._model, result._design
+        self.result: Any = result
+        self.state = state_of(result)
+        self.model, self.design = self.state.model, self.state.design
         self.coding = self.model.coding
+        self.is_gee, self.is_posterior = self.state.method == "gee", self.state.method == "bayes"
         self._columns: dict[str, Column] = {}
         self._index, self._unit, self._by, self.category = index, unit, by, category
         # A transition model without random effects names its units only inside lag().
         if unit is None and self.factor is None:
-            self._unit = next((x[1].text for x in self._histories if len(x) == 2), None)
+            self._unit = next((x[1].text for x in histories(self.coding) if len(x) == 2), None)
 
     @property
     def rows(self) -> Rows:
@@ -65,14 +66,6 @@ class Course:
             shared = (term.factor for term in self.coding.random)
             return self.coding.unit or next(shared, None)
         return self.coding.factors.get(self._unit) if isinstance(self._unit, str) else None
-
-    @property
-    def is_gee(self) -> bool:
-        return isinstance(self.result, Estimated) and self.result._estimate.method == "gee"
-
-    @property
-    def is_posterior(self) -> bool:
-        return not isinstance(self.result, Estimated)
 
     @property
     def has_units(self) -> bool:
@@ -95,21 +88,7 @@ class Course:
         """The name of the time, or None if the model has nothing like one."""
         if self._index is not None:
             return self._stated("index", self._index)[0]
-        plan, frame = self.coding.plan, self.design.frame
-        located = [typed.index for typed in reversed(plan.structures())]
-        located += [arguments[:1] for arguments in self._histories]
-        for nodes in located:
-            if len(names := inputs(nodes, ())) == 1:
-                return names[0].text
-        slopes = inputs(x for term in plan.formula.random for x in term.effects.factors)
-        merits = {
-            name: self._merit(name, name in {node.text for node in slopes})
-            for name in self.coding.variables
-            if name in frame
-        }
-        return max(
-            (name for name in merits if any(merits[name][:3])), key=merits.__getitem__, default=None
-        )
+        return guessed_index(self)
 
     @cached_property
     def times(self) -> tuple[Array, Scale]:
@@ -131,7 +110,7 @@ class Course:
     @cached_property
     def groups(self) -> tuple[Codes, pd.Index]:
         """Each row's group and the groups' labels; one group, with no name, if there are none."""
-        stated = self._guessed_by() if self._by is None else self._by
+        stated = guessed_by(self) if self._by is None else self._by
         if stated is None or stated is False:
             return np.zeros(self.rows.n, np.intp), pd.Index([""])
         name, column = self._stated("by", stated)
@@ -150,17 +129,7 @@ class Course:
         if categories is None:
             if self.category is not None:
                 raise ModelError("category= is for an ordinal or multinomial response.")
-            if response.categories and response.categories[1] != "1":
-                return np.ones(1), Scale(
-                    f"{response.name} = {response.categories[1]}", ticks=(0, 1)
-                )
-            binomial = self.model.family.support == "binomial"
-            if binomial and self.rows.trials is not None:
-                counted = self.coding.plan.formula.response
-                return np.ones(1), Scale(
-                    f"Proportion of {counted[0].text}" if counted[1:] else response.name
-                )
-            return np.ones(1), Scale(response.name, ticks=(0, 1) * binomial)
+            return np.ones(1), self._response_scale()
         if self.category is None and self.model.family.support == "ordinal":
             return np.arange(len(categories), dtype=float), Scale(response.name, list(categories))
         chosen = categories[0] if self.category is None else str(self.category)
@@ -176,16 +145,57 @@ class Course:
         labels = self.groups[1]
         return Scene(self.times[1], self.scores[1], labels.name or "", [*map(label_text, labels)])
 
-    def scored(self, predicted: pd.Series | pd.DataFrame) -> Array:
-        return predicted.to_numpy(float).reshape(len(predicted), -1) @ self.scores[0]
+    def method(self, df: Any, vcov: Any) -> dict[str, Any]:
+        """Those of a user's ``df=`` and ``vcov=`` that were given, which a posterior refuses."""
+        given = {name: x for name, x in (("df", df), ("vcov", vcov)) if x is not None}
+        if given and self.is_posterior:
+            raise ModelError(
+                "A posterior has no degrees of freedom or sandwich. Leave out df= and vcov=."
+            )
+        return given
 
-    def visits(self, values: Array) -> Visits:
-        """Some number for each row, sorted by unit and time and put into occasions."""
+    def predicted(self, places: Codes, level: str) -> Array:
+        """The plotted mean of some of the rows."""
+        # A posterior's costs grow with the rows, and a fit's own rows need no coding.
+        if level == "unit" and (not self.is_posterior or len(places) == self.rows.n):
+            found = self.result.fitted.iloc[places]
+        else:
+            found = self.result.predict(self.design.frame.iloc[self.design.kept[places]], level)
+        return found.to_numpy(float).reshape(len(found), len(self.scores[0])) @ self.scores[0]
+
+    @cached_property
+    def visits(self) -> Visits:
+        """The rows by unit and time, in occasions. Each has its own number for a response."""
         times, scale = self.times
         if len(scale.labels):
             times = pd.Categorical.from_codes(times.astype(int), range(len(scale.labels)))
-        unit = self.units[0] if self.has_units else np.arange(self.rows.n)
-        return read_visits({"y": values, "time": times, "unit": unit}, "y", "time", "unit", None)
+        number = np.arange(self.rows.n)
+        unit = self.units[0] if self.has_units else number
+        return read_visits({"y": number, "time": times, "unit": unit}, "y", "time", "unit", None)
+
+    @cached_property
+    def order(self) -> Codes:
+        """The rows by unit and time."""
+        return self.visits.y.astype(np.intp)
+
+    @cached_property
+    def occasion(self) -> Codes:
+        """Each row's scheduled time, or else its window of time."""
+        times, scale = self.times
+        units = len(self.units[1]) if self.has_units else self.rows.n
+        return find_occasions(times, pd.Index(scale.labels) if scale.labels else None, units)[0]
+
+    @property
+    def occasion_labels(self) -> pd.Index:
+        visits, scale = self.visits, self.times[1]
+        if visits.scheduled and not (len(scale.labels) or scale.dates):
+            return visits.occasions.map("{:.6g}".format).rename(scale.name)
+        labels = window_labels(visits.time, visits.occasion, scale)
+        return labels.rename(scale.name) if visits.scheduled else labels
+
+    @cached_property
+    def point(self) -> Estimate:
+        return point(self.state)
 
     def column(self, name: str) -> Column:
         """One of the model's columns, over the rows used."""
@@ -193,11 +203,15 @@ class Course:
             self._columns[name] = read_column(name, self.design.frame[name]).take(self.design.kept)
         return self._columns[name]
 
-    @property
-    def _histories(self) -> list[tuple[Node, ...]]:
-        """The index, then the unit's columns, of each lag() and gap()."""
-        nodes = inputs(self.coding.plan.predictors())
-        return [tuple(map(bare, x.args[x.calls("lag") :])) for x in nodes if x.calls(*HISTORIES)]
+    def _response_scale(self) -> Scale:
+        response, counted = self.coding.response, self.coding.plan.formula.response
+        if response.categories and response.categories[1] != "1":
+            return Scale(f"{response.name} = {response.categories[1]}", ticks=(0, 1))
+        if self.model.family.support != "binomial":
+            return Scale(response.name)
+        if self.rows.trials is None:
+            return Scale(response.name, ticks=(0, 1))
+        return Scale(f"Proportion of {counted[0].text}" if counted[1:] else response.name)
 
     def _stated(self, argument: str, stated: Any) -> tuple[str, Column]:
         frame = self.design.frame
@@ -217,34 +231,6 @@ class Course:
                 f"{name} is missing or infinite in rows that the model used. Fill it in."
             )
         return name, column
-
-    def _merit(self, name: str, slope: bool) -> tuple[bool, bool, bool, float]:
-        """How like a time a column is: by name, as a random slope, and by parting a unit's rows."""
-        column = self.column(name)
-        codes, distinct = pd.factorize(column.values)
-        named = column.kind == "date" or bool(TIMELY.search(name))
-        if not self.has_units:
-            return named, False, False, len(distinct)
-        unit, labels = self.units
-        if nests_in(unit, codes):
-            return False, False, False, 0
-        share = len(pd.unique(unit.astype(np.int64) * len(distinct) + codes)) / self.rows.n
-        # Any noisy covariate parts a unit's rows too, but is not shared between units.
-        scheduled = share > 0.95 and len(distinct) <= self.rows.n / min(2, len(labels))
-        return named, slope, scheduled, share
-
-    def _guessed_by(self) -> str | None:
-        """A fixed factor that sorts whole units, for choice one that interacts with the time."""
-        terms = self.coding.fixed.variables.values()
-        partners = [name for names in terms if self.index in names for name in names]
-        for name in dict.fromkeys([*partners, *self.coding.variables]):
-            variable = self.coding.variables.get(name)
-            if variable and variable.fixed and name != self.index and name in self.design.frame:
-                codes, distinct = pd.factorize(self.column(name).values)
-                few = 1 < len(distinct) <= (_MOST_GUESSED_GROUPS if variable.levels else 2)
-                if few and (not self.has_units or nests_in(self.units[0], codes)):
-                    return name
-        return None
 
 
 def aligned(argument: str, column: Any, index: pd.Index) -> pd.Series:

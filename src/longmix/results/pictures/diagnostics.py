@@ -11,19 +11,19 @@ from longmix.arrays import Array, Codes
 from longmix.covariance import semidefinite_root
 from longmix.errors import ModelError
 from longmix.estimands import residuals as kinds
+from longmix.estimands.moments import marginal_moments
 from longmix.exploration.moments import pairwise_moments
 from longmix.inference.nesting import crossed_pair, factors
-from longmix.likelihood.estimate import Estimate
 from longmix.plots import checks, dependence
 from longmix.plots.style import Scale
+from longmix.results.fits.gee_state import GeeState
 from longmix.results.pictures.course import Course
-from longmix.results.pictures.mean_curves import occasions
-from longmix.results.pictures.point import moments, on_rows, point
+from longmix.results.pictures.point import on_rows
 
 _SIMULATED_ROWS, _DRAWS = 5_000, 1_000
 # Covariance matrices are formed for this many runs of a unit's rows at most, and this many entries.
 _MOST_RUNS, _MOST_ENTRIES, _LONGEST_RUN, _MOST_LAGS = 400, 1_000_000, 100, 20
-_FEWEST_PAIRS = 5
+_FEWEST_PAIRS, _FEW_UNITS = 5, 10
 
 
 class _Residuals(NamedTuple):
@@ -48,7 +48,7 @@ def qq(course: Course, *, ax: Any = None) -> Figure:
 
 
 def autocorrelation(course: Course, *, ax: Any = None) -> Figure:
-    return checks.checks([_serial(course, *_lagged(course))], [point(course.result)[1]], ax)
+    return checks.checks([_serial(course, *_lagged(course))], [_where(course)], ax)
 
 
 def diagnostics(course: Course, *, ax: Any = None) -> Figure:
@@ -67,10 +67,9 @@ def diagnostics(course: Course, *, ax: Any = None) -> Figure:
 
 def covariance(course: Course, *, ax: Any = None) -> Figure:
     """The model's covariance is averaged over the units seen at both of each two occasions."""
-    (unit, labels), (estimate, at) = course.units, point(course.result)
-    occasion, names, order = occasions(course)
-    m, visits = len(names), course.visits(course.scores[0] @ kinds.marginal(estimate))
-    empirical, correlation, _ = pairwise_moments(visits, visits.y)
+    (unit, labels), occasion, order = course.units, course.occasion, course.order
+    names, left = course.occasion_labels, course.scores[0] @ kinds.marginal(course.point)
+    m, (empirical, correlation, pairs) = len(names), pairwise_moments(course.visits, left[order])
     if not np.isfinite(correlation[~np.eye(m, dtype=bool)]).any():
         raise ModelError(
             "An empirical covariance needs three or more units that share two occasions. For "
@@ -81,7 +80,7 @@ def covariance(course: Course, *, ax: Any = None) -> Figure:
     total, counts = np.zeros((2, m, m))
     for places in runs:
         cells = np.ix_(occasion[places], occasion[places])
-        total[cells] += moments(course, estimate, places)[1]
+        total[cells] += _moments(course, places)[1]
         counts[cells] += 1
     fitted = total / np.where(counts > 0, counts, np.nan)
     sds = np.sqrt([empirical.diagonal(), fitted.diagonal()])
@@ -89,11 +88,16 @@ def covariance(course: Course, *, ax: Any = None) -> Figure:
     notes = [
         "Empirical values are of responses less their population mean, in the units seen at both "
         "occasions. Selective dropout can bias them.",
-        "The fitted ones are GEE's working covariance." * course.is_gee,
-        f"The fitted ones average over a sample of {len(runs):,} of {len(labels):,} units."
-        * sample,
-        at,
+        _where(course),
     ]
+    if pairs.max() < _FEW_UNITS:
+        notes.append(f"They rest on at most {pairs.max()} units, and so are very uncertain.")
+    if course.is_gee:
+        notes.append("The fitted ones are GEE's working covariance.")
+    if sample:
+        notes.append(
+            f"The fitted ones average over a sample of {len(runs):,} of {len(labels):,} units."
+        )
     tables = {name: pd.DataFrame(matrix, names, names) for name, matrix in matrices.items()}
     spread = pd.DataFrame(sds.T, names, list(matrices))
     return dependence.covariance(tables, spread, course.scores[1].name, notes, ax)
@@ -101,7 +105,7 @@ def covariance(course: Course, *, ax: Any = None) -> Figure:
 
 def _residuals(course: Course) -> _Residuals:
     """The kind that is standard normal if the model holds, or Pearson's where there is none."""
-    estimate, at = point(course.result)
+    estimate, at = course.point, _where(course)
     model, n, scores = course.model, course.rows.n, course.scores[0]
     # A posterior integrated by quadrature has no fitted effects at its mode.
     if course.is_gee or (
@@ -109,7 +113,7 @@ def _residuals(course: Course) -> _Residuals:
     ):
         difference = kinds.response(estimate)
         mean = kinds.observed(model, course.rows) - difference
-        values, name = _standardised(course, estimate, mean)
+        values, name = _standardised(course, mean)
         places = np.flatnonzero(np.isfinite(values))
         return _Residuals(
             values[places], places, scores @ mean[:, places], name, "Fitted value", [at]
@@ -121,14 +125,14 @@ def _residuals(course: Course) -> _Residuals:
     notes = [
         "A quantile residual ranks a response among simulated ones, and is standard normal if "
         "the model holds.",
-        f"They are of a sample of {len(places):,} of the {n:,} rows." * (n > len(places)),
+        f"They are of a sample of {len(places):,} of the {n:,} rows." if n > len(places) else "",
         at,
     ]
     return _Residuals(values, places, mean, "Quantile residual", "Population mean", notes, True)
 
 
-def _standardised(course: Course, estimate: Estimate, mean: Array) -> tuple[Array, str]:
-    scores = course.scores[0]
+def _standardised(course: Course, mean: Array) -> tuple[Array, str]:
+    scores, estimate = course.scores[0], course.point
     if len(scores) > 1:
         variance = scores**2 @ mean - (scores @ mean) ** 2
         return (course.response - scores @ mean) / np.sqrt(variance), "Pearson residual"
@@ -144,7 +148,7 @@ def _against_mean(course: Course, found: _Residuals) -> checks.Check:
     centre = size * np.round(found.centre / size, 11).astype(float)
     check = checks.scatter(centre, found.values, Scale(found.centre_name), found.name)
     tilted = bool(course.model.terms) and not found.simulated
-    tilt = "Shrinkage alone gives a slight rise with the fitted value." * tilted
+    tilt = "Shrinkage alone gives a slight rise with the fitted value." if tilted else ""
     return check._replace(notes=[*check.notes, tilt])
 
 
@@ -171,18 +175,17 @@ def _lagged(course: Course) -> tuple[pd.DataFrame, str]:
     Residuals from a unit's fitted effects are negatively correlated even if the model is right.
     Marginal ones, whitened by the unit's whole covariance, are not.
     """
-    (unit, _), estimate = course.units, point(course.result)[0]
-    order = np.lexsort((course.times[0], unit))
+    (unit, _), estimate, order = course.units, course.point, course.order
     runs, sample = _runs(order, unit, _LONGEST_RUN if course.model.residual else _MOST_LAGS)
     shared = any(factor.size == 1 for factor in factors(course.coding)) and unit.any()
     if course.model.terms and (shared or crossed_pair(course.design, chain=False)):
         mean = kinds.observed(course.model, course.rows) - kinds.response(estimate)
-        values = _standardised(course, estimate, mean)[0]
+        values = _standardised(course, mean)[0]
         series = [values[places] for places in runs]
         note = "Autocorrelation is of residuals from the fitted effects, which pull it below zero"
     else:
         whose = "working" if course.is_gee else "model's whole"
-        series = list(_whitened(course, estimate, runs))
+        series = list(_whitened(course, runs))
         note = f"Autocorrelation is what the {whose} covariance leaves"
     z = np.full((len(runs), max(map(len, runs))), np.nan)
     for row, values in zip(z, series, strict=True):
@@ -193,19 +196,41 @@ def _lagged(course: Course) -> tuple[pd.DataFrame, str]:
         a, b = a[np.isfinite(a * b)], b[np.isfinite(a * b)]
         if len(a) >= _FEWEST_PAIRS and (size := np.sqrt((a @ a) * (b @ b))) > 0:
             found[lag] = (a @ b / size, 1.96 * np.linalg.norm(a * b) / size)
-    note += f", in a sample of {sum(map(len, runs)):,} rows" * sample
+    if sample:
+        note += f", in a sample of {sum(map(len, runs)):,} rows"
     table = pd.DataFrame.from_dict(found, "index", columns=["correlation", "reach"])
     return table, f"{note}; the grey band holds 95% of chance values."
 
 
-def _whitened(course: Course, estimate: Estimate, runs: list[Codes]) -> Iterator[Array]:
+def _whitened(course: Course, runs: list[Codes]) -> Iterator[Array]:
     for places in runs:
-        mean, cov = moments(course, estimate, places)
+        mean, cov = _moments(course, places)
         root = semidefinite_root(cov)
         if (root.diagonal() > 0).all():
             yield np.linalg.solve(root, course.response[places] - mean).astype(float)
         else:
             yield np.full(len(places), np.nan)
+
+
+def _moments(course: Course, places: Codes) -> tuple[Array, Array]:
+    """The marginal mean and covariance of the plotted response in some rows of one unit.
+
+    GEE's covariance is the working one.
+    """
+    rows, scores, state = course.rows.take(places), course.scores[0], course.state
+    mean, cov = marginal_moments(course.model, rows, course.point.beta, course.point.theta)
+    n, K = rows.n, len(scores)
+    cov = scores @ (cov.reshape(n, K, n, K) @ scores)
+    if isinstance(state, GeeState) and state.equations is not None:
+        sd = np.sqrt(state.equations.working.scale * cov.diagonal())
+        if rows.weights is not None and not course.model.family.precision_weights:
+            sd /= np.sqrt(rows.weights)
+        cov = state.correlation(rows) * np.outer(sd, sd)
+    return mean.reshape(n, K) @ scores, cov
+
+
+def _where(course: Course) -> str:
+    return "Parameters are at their posterior mode." if course.is_posterior else ""
 
 
 def _runs(order: Codes, unit: Codes, longest: int) -> tuple[list[Codes], bool]:

@@ -15,7 +15,6 @@ from longmix.results.pictures.sampling import choose_units
 from longmix.results.pictures.trajectories import LINES, MOST_LINES, MOST_PANELS, PANELS
 
 _PATTERN_ROWS = 1_000
-_WINDOWS = "Times are irregular, and are grouped into windows."
 
 
 def spaghetti(look: FirstLook, *, units: Any = None, ax: Any = None) -> Figure:
@@ -35,7 +34,7 @@ def panels(look: FirstLook, *, units: Any = None, ax: Any = None) -> Figure:
 def means(look: FirstLook, *, ax: Any = None) -> Figure:
     scene = _scene(look)
     scene = Scene(scene.time, Scale(f"Mean {look.response}"), scene.by, scene.groups)
-    notes = ["Observed means, with 95% t intervals.", _WINDOWS * (not look.scheduled)]
+    notes = ["Observed means, with 95% t intervals.", _windows(look)]
     return bands.means({"": _means(look).dropna(subset="estimate")}, scene, notes, ax)
 
 
@@ -60,17 +59,12 @@ def missingness(look: FirstLook, *, ax: Any = None) -> Figure:
     for g in range(len(visits.groups)):
         own = states[visits.group_of_unit == g]
         order = np.lexsort([*own.T[::-1], (own == 2).sum(1)])
-        shown.append(
-            own[
-                order[
-                    np.linspace(0, len(own) - 1, min(len(own), _PATTERN_ROWS)).round().astype(int)
-                ]
-            ]
-        )
+        evenly = np.linspace(0, len(own) - 1, min(len(own), _PATTERN_ROWS)).round().astype(int)
+        shown.append(own[order[evenly]])
     names = _names(look)
     scene = Scene(Scale(names.name, list(names)), scene.response, scene.by, scene.groups)
     sizes = np.bincount(visits.group_of_unit).tolist()
-    return attendance.patterns(shown, sizes, scene, [_WINDOWS * (not look.scheduled)], ax)
+    return attendance.patterns(shown, sizes, scene, [_windows(look)], ax)
 
 
 def correlation(look: FirstLook, *, ax: Any = None) -> Figure:
@@ -81,7 +75,8 @@ def correlation(look: FirstLook, *, ax: Any = None) -> Figure:
             'use plot("variogram").'
         )
     names = _names(look)
-    note = f"Of {look.response}{' within groups' * bool(look.by)}, over the units seen at both."
+    within = " within groups" if look.by else ""
+    note = f"Of {look.response}{within}, over the units seen at both."
     return dependence.correlation(pd.DataFrame(matrix, names, names), [note], ax)
 
 
@@ -89,12 +84,13 @@ def variogram(look: FirstLook, *, ax: Any = None) -> Figure:
     if look.variogram.empty:
         raise ModelError("No unit has two responses, so there is no variogram.")
     note = f"Of {look.response} less its mean over time. Larger points rest on more pairs."
-    lags = (
-        look.index
-        + " (occasions)" * bool(look.visits.time_labels)
-        + " (days)" * bool(look.visits.time_unit)
-    )
+    counted = "occasions" if look.visits.time_labels else look.visits.time_unit and "days"
+    lags = f"{look.index} ({counted})" if counted else look.index
     return dependence.variogram(look.variogram, look.variance, lags, note, ax)
+
+
+def _windows(look: FirstLook) -> str:
+    return "" if look.scheduled else "Times are irregular, and are grouped into windows."
 
 
 def _names(look: FirstLook) -> pd.Index:
@@ -123,12 +119,8 @@ def _means(look: FirstLook) -> pd.DataFrame:
 def _rows(look: FirstLook, units: Any, usual: int, most: int) -> tuple[pd.DataFrame, str]:
     visits = look.visits
     chosen, note = choose_units(visits.units, visits.unit, units, usual, most, visits.group)
-    columns = {
-        "unit": visits.unit,
-        "group": visits.group,
-        "time": visits.time,
-        "response": visits.y,
-    }
+    columns = {"unit": visits.unit, "group": visits.group, "time": visits.time}
+    columns["response"] = visits.y
     shown = np.isin(visits.unit, chosen)
     if not shown.any():
         raise ModelError("None of those units has a response.")

@@ -35,10 +35,9 @@ def _graph(title: str, course: Course) -> Graph:
         raise ModelError(
             f"A graph shows at most {MOST_TERMS} random terms, and this model has more."
         )
-    working = course.is_gee
-    law = f"{'variance as for ' * working}{family_name(family)}"
+    law = f"variance as for {family_name(family)}" if course.is_gee else family_name(family)
     if within is not None:
-        law += f", {'working ' * working}covariance {within.text}"
+        law += f", {'working covariance' if course.is_gee else 'covariance'} {within.text}"
     roles: dict[str, list[str]] = {}
     for parameter in (p for block in model.others for p in block.parameters):
         roles.setdefault(parameter.role, []).append(parameter.name)
@@ -55,7 +54,7 @@ def _graph(title: str, course: Course) -> Graph:
         others=others,
         plates=_plates(model, course.design),
         bayesian=course.is_posterior,
-        note="Without the rows, plates nest only where the formula says so." * guessed,
+        note="Without the rows, plates nest only where the formula says so." if guessed else "",
     )
 
 

@@ -13,7 +13,7 @@ from longmix.exploration.visits import MOST_GROUPS
 from longmix.families import CHANCES
 from longmix.plots import bands
 from longmix.plots.style import Scale, Scene
-from longmix.results.pictures.course import TIMELY
+from longmix.results.pictures.guesses import TIMELY
 from longmix.results.pictures.parameters import MOST_PANELS
 from longmix.tables import Table
 
@@ -24,9 +24,8 @@ def mean_grid(table: Table, means: MarginalMeans, ax: Any) -> Figure:
     cells = table.index.to_frame(index=False)
     varying = [name for name in named if len(named[name]) > 1] or list(named) or [cells.columns[0]]
     numeric = [name for name in varying if all(_is_number(x) for x in cells[name].unique())]
-    along = (
-        [*varying, *numeric, *filter(TIMELY.search, map(str, varying))][-1] if named else varying[0]
-    )
+    preferred = [*varying, *numeric, *filter(TIMELY.search, map(str, varying))]
+    along = preferred[-1] if named else varying[0]
     by = next((name for name in varying if name != along), None)
     rest = [name for name in cells if name not in (along, by) and cells[name].nunique() > 1]
     times, labels = pd.factorize(cells[along])

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from longmix.errors import ModelError, check_choice, listing, suggestion
 from longmix.exploration import FirstLook
-from longmix.results.base import Result
+from longmix.results.base import Result, state_of
 from longmix.results.pictures import diagnostics, first_look, graphs, parameters, trajectories
 from longmix.results.pictures.course import Course, aligned
 from longmix.results.pictures.predictive import replicated
@@ -62,7 +62,7 @@ _SPELLINGS = {"acf": "autocorrelation", "ppc": "predictive", "graph": "dag", "pr
 def draw(models: Mapping[str, Result], kind: str | None, options: dict[str, Any]) -> Figure:
     """One kind of plot of some results. Later ones take the first's time, units and groups."""
     first, *rest = models.values()
-    if kind is None and first._design.source is None:
+    if kind is None and state_of(first).design.source is None:
         kind = "dag" if rest else "coefficients"
     if kind is None:
         timed = rest or "index" in options or Course(first, unit=options.get("unit")).index
@@ -73,7 +73,7 @@ def draw(models: Mapping[str, Result], kind: str | None, options: dict[str, Any]
     if rest and not found.several:
         several = listing(repr(name) for name, other in KINDS.items() if other.several)
         raise ModelError(f"kind={kind!r} shows one model. Several are compared by {several}.")
-    _check_options(kind, options_of(kind), options)
+    _check_options(kind, [*found.course, *_keywords(found.draw)], options)
     shared = {name: value for name, value in options.items() if name in found.course}
     own = {name: value for name, value in options.items() if name not in shared}
     if not found.several:
@@ -90,8 +90,12 @@ def draw_first_look(look: FirstLook, kind: str, options: dict[str, Any]) -> Figu
     return FIRST_LOOKS[kind](look, **options)
 
 
-def options_of(kind: str) -> list[str]:
-    return [*KINDS[kind].course, *_keywords(KINDS[kind].draw)]
+@np.errstate(all="ignore")
+def draw_course(course: Course, kind: str, options: Mapping[str, Any]) -> Figure:
+    """A plot with those of the options that it takes. A course's plots share what it works out."""
+    found = KINDS[kind]
+    own = {name: options[name] for name in _keywords(found.draw) if name in options}
+    return found.draw({"": course} if found.several else course, **own)
 
 
 def named(results: Sequence[Result], labels: Any) -> dict[str, Result]:
@@ -101,18 +105,17 @@ def named(results: Sequence[Result], labels: Any) -> dict[str, Result]:
     if labels is None:
         labels = [_stated(result) for result in results]
         if len(set(labels)) < len(labels):
-            methods = [getattr(result, "method", "Bayes") for result in results]
+            methods = [state_of(result).method.replace("bayes", "Bayes") for result in results]
             pairs = enumerate(zip(labels, methods, strict=True), 1)
             labels = [f"{place}. {label} ({method})" for place, (label, method) in pairs]
-    if not isinstance(labels, list | tuple) or not len(labels) == len({*map(str, labels)}) == len(
-        results
-    ):
+    listed = labels if isinstance(labels, list | tuple) else ()
+    if not len(listed) == len({*map(str, listed)}) == len(results):
         raise ModelError(f"labels= must list {len(results)} different names, one for each model.")
     return dict(zip(map(str, labels), results, strict=True))
 
 
 def _stated(result: Result) -> str:
-    return ", ".join(filter(None, [result.formula, result._model.coding.spec.residual]))
+    return ", ".join(filter(None, [result.formula, state_of(result).model.coding.spec.residual]))
 
 
 def _common(results: Sequence[Result], stated: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,6 @@ from longmix.errors import ModelError, check_choice
 from longmix.inference.tails import check_conf_level
 from longmix.plots import bands, checks, curves
 from longmix.plots.style import Scale, Scene
-from longmix.results.fits.estimated import Estimated
 from longmix.results.pictures.course import Course
 
 USUAL_PANELS, MOST_PANELS, MOST_LEVELS = 12, 60, 200
@@ -24,18 +23,17 @@ _Z = NormalDist().inv_cdf(0.975)
 def coefficients(
     course: Course, *, parameters: Any = None, df: Any = None, vcov: Any = None, ax: Any = None
 ) -> Figure:
-    result: Any = course.result
-    if isinstance(result, Estimated):
-        table = result.coef_table(df=df, vcov=vcov)  # type: ignore[attr-defined]
-        notes = ["Estimates with 95% confidence intervals.", *table.notes]
-    else:
-        check_no_method(result, df, vcov)
-        table = result.fixed.rename(columns=_QUANTILES)
+    method = course.method(df, vcov)
+    if course.is_posterior:
+        table = course.result.fixed.rename(columns=_QUANTILES)
         notes = ["Posterior means with 95% credible intervals."]
+    else:
+        table = course.result.coef_table(**method)
+        notes = ["Estimates with 95% confidence intervals.", *table.notes]
     slopes = [name for name in table.index if not name.startswith("Intercept")]
     names, note = _chosen(parameters, list(table.index), slopes, bands.MOST_LABELLED)
     link = course.model.family.link.name
-    title = "Coefficient" + f", on the {link} scale" * (link != "identity")
+    title = "Coefficient" if link == "identity" else f"Coefficient, on the {link} scale"
     return bands.intervals({title: table.loc[names[::-1]]}, "", [*notes, note], ax)
 
 
@@ -65,8 +63,8 @@ def effects_qq(course: Course, *, factor: str | None = None, ax: Any = None) -> 
 
 
 def priors(course: Course, *, parameters: Any = None, ax: Any = None) -> Figure:
-    posterior: Any = course.result
-    if isinstance(posterior, Estimated):
+    posterior = course.result
+    if not course.is_posterior:
         raise ModelError("Only a posterior has priors. Fit the model with lx.bayes.")
     fixed, hyper = list(posterior.fixed.index), list(posterior.hyper.index)
     usual = [*fixed[: max(USUAL_PANELS - len(hyper), USUAL_PANELS // 3)], *hyper]
@@ -80,16 +78,13 @@ def profile(
     course: Course, *, parameters: Any = None, conf_level: float = 0.95, ax: Any = None
 ) -> Figure:
     """By default of the variance parameters, whose profiles are the least quadratic."""
-    fit: Any = course.result
-    if not isinstance(fit, Estimated):
+    if course.is_posterior:
         raise ModelError('A posterior has no likelihood profiles. Use plot("prior").')
     if course.is_gee:
         raise ModelError('GEE has no likelihood to profile. Use plot("coefficients").')
     check_conf_level(conf_level)
-    fit = cast(Any, fit)
-    se = pd.concat([fit.se, fit.parameters["se"]]).drop(
-        list(fit._estimate.constraint.hold), errors="ignore"
-    )
+    fit, held = course.result, list(course.point.constraint.hold)
+    se = pd.concat([fit.se, fit.parameters["se"]]).drop(held, errors="ignore")
     names, note = _chosen(parameters, list(se.index), list(se.index[len(fit.se) :]), USUAL_PANELS)
     cutoff = NormalDist().inv_cdf((1 + conf_level) / 2) ** 2
     reach = min(2 * NormalDist().cdf(np.sqrt(1.7 * cutoff)) - 1, 1 - 1e-9)
@@ -100,13 +95,6 @@ def profile(
         for name in names
     }
     return curves.profiles(panels, cutoff, f"{100 * conf_level:g}%", [note, *table.notes], ax)
-
-
-def check_no_method(result: Any, df: Any, vcov: Any) -> None:
-    if not isinstance(result, Estimated) and (df is not None or vcov is not None):
-        raise ModelError(
-            "A posterior has no degrees of freedom or sandwich. Leave out df= and vcov=."
-        )
 
 
 def _deviances(points: pd.DataFrame, estimate: float, se: float) -> pd.DataFrame:
@@ -144,7 +132,7 @@ def _chosen(
     if stated is None:
         names = list(usual or known)[:count]
         note = f"{len(names)} of {len(known):,} parameters are shown; parameters= names others."
-        return names, note * (len(names) == count < len(known))
+        return names, note if len(names) == count < len(known) else ""
     names = list(stated) if pd.api.types.is_list_like(stated) else [stated]
     for name in names:
         check_choice("parameters", name, known)
@@ -155,10 +143,9 @@ def _chosen(
 
 def _effects(course: Course, factor: str | None) -> tuple[str, dict[str, pd.DataFrame], str]:
     """A factor's name, a table with intervals for each of its effects, and what those are."""
-    result: Any = course.result
     if not course.model.terms:
         raise ModelError('This model has no random effects. Use plot("means") or plot("lines").')
-    estimated = isinstance(result, Estimated)
+    result, estimated = course.result, not course.is_posterior
     tables = result.random_effects if estimated else result.random
     name = max(tables, key=lambda key: len(tables[key])) if factor is None else factor
     check_choice("factor", name, tables)
@@ -166,18 +153,19 @@ def _effects(course: Course, factor: str | None) -> tuple[str, dict[str, pd.Data
         modes, reach = tables[name], _Z * result.random_effects_sd[name]
         ends = dict(zip(_COLUMNS, (modes, modes - reach, modes + reach), strict=True))
         note = "Conditional modes, with 95% intervals given the parameters."
+        if (reach == 0).all().any():
+            note += " Effects that are all zero have a variance of zero."
     else:
         ends = {new: _by_term(course, name, tables[name][old]) for old, new in _QUANTILES.items()}
         note = "Posterior means, with 95% credible intervals."
     columns = ends["estimate"].columns
-    effects = {
-        _effect_name(course, name, columns[k]): pd.DataFrame(
-            {key: x.iloc[:, k] for key, x in ends.items()}
-        )
-        for k in range(min(len(columns), USUAL_PANELS))
-    }
-    more = f" The first {len(effects)} of {len(columns):,} effects are shown."
-    return name, effects, note + more * (len(columns) > USUAL_PANELS)
+    effects = {}
+    for k, column in enumerate(columns[:USUAL_PANELS]):
+        table = pd.DataFrame({key: x.iloc[:, k] for key, x in ends.items()})
+        effects[_effect_name(course, name, column)] = table
+    if len(columns) > USUAL_PANELS:
+        note += f" The first {len(effects)} of {len(columns):,} effects are shown."
+    return name, effects, note
 
 
 def _effect_name(course: Course, factor: str, column: Any) -> str:
@@ -207,7 +195,7 @@ def _process(name: str, effects: dict[str, pd.DataFrame], note: str, ax: Any) ->
     times = index.to_numpy(float) if numeric else np.arange(len(index))
     scale = Scale(name, () if numeric else [str(label) for label in index])
     panels = {
-        effect * (len(effects) > 1): table.reset_index(drop=True).assign(time=times, group=0)
+        effect if len(effects) > 1 else "": table.reset_index(drop=True).assign(time=times, group=0)
         for effect, table in effects.items()
     }
     return bands.means(panels, Scene(scale, Scale(f"Effect of {name}")), [note], ax)

@@ -26,7 +26,7 @@ def choose_units(
         turns = pd.Series(present).groupby(groups[present]).cumcount()
         chosen = np.sort(present[np.argsort(turns.to_numpy(), kind="stable")[:count]])
         note = f"A random sample of {len(chosen):,} of the {len(present):,} units is shown."
-        note *= len(chosen) < len(present)
+        note = note if len(chosen) < len(present) else ""
     else:
         chosen, note = _listed(labels, wanted), ""
     if len(chosen) > most:

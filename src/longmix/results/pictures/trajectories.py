@@ -13,8 +13,7 @@ from longmix.estimands.residuals import observed
 from longmix.plots import bands, courses
 from longmix.plots.style import Scale, Scene
 from longmix.results.pictures.course import Course
-from longmix.results.pictures.mean_curves import Averaging, model_means, observed_means, occasions
-from longmix.results.pictures.parameters import check_no_method
+from longmix.results.pictures.mean_curves import Averaging, model_means, observed_means
 from longmix.results.pictures.sampling import choose_units
 from longmix.results.prediction_tables import outcomes
 
@@ -23,7 +22,7 @@ LINES, MOST_LINES, PANELS, MOST_PANELS = 300, 100_000, 24, 120
 
 def spaghetti(course: Course, *, units: Any = None, ax: Any = None) -> Figure:
     chosen, note = _choose(course, units, LINES, MOST_LINES)
-    mean = observed_means(course, course.response, occasions(course)[0])
+    mean = observed_means(course, course.response)
     layer = courses.Layer("", _rows(course, course.units[1][chosen])[0], mean)
     names = ("Each unit", "Mean of all units" if note else "Mean")
     return courses.trajectories([layer], course.scene, names, [note], ax)
@@ -35,15 +34,16 @@ def lines(models: Mapping[str, Course], *, units: Any = None, ax: Any = None) ->
         chosen, note = _choose(first, units, LINES, MOST_LINES)
     for name, course in models.items():
         if first.has_units:
-            rows = _fitted(course, *_rows(course, first.units[1][chosen]))
+            rows, places = _rows(course, first.units[1][chosen])
+            rows["fitted"] = course.predicted(places, "unit")
         else:
             rows, note = _points(course)
         means, _, cautions = model_means(course, Averaging(average="observed"))
         notes += [note, *cautions]
         means["estimate"] *= course.scores[0][means["category"]]
         mean = means.groupby(["group", "time"])["estimate"].sum(min_count=1).reset_index()
-        layers.append(courses.Layer(name * (len(models) > 1), rows, mean))
-    names = ("Each unit's fit" * first.has_units, "Population mean")
+        layers.append(courses.Layer(name if len(models) > 1 else "", rows, mean))
+    names = ("Each unit's fit" if first.has_units else "", "Population mean")
     return courses.trajectories(layers, first.scene, names, [*notes, _scoring(first)], ax)
 
 
@@ -54,10 +54,9 @@ def panels(models: Mapping[str, Course], *, units: Any = None, ax: Any = None) -
     labels = first.units[1][chosen]
     for name, course in models.items():
         rows, places = _rows(course, labels)
-        rows = _fitted(course, rows, places)
+        rows["fitted"] = course.predicted(places, "unit")
         if len(models) == 1 and course.model.terms:
-            new = course.design.frame.iloc[course.design.kept[places]]
-            rows["population"] = course.scored(course.result.predict(new, "population"))  # type: ignore[attr-defined]
+            rows["population"] = course.predicted(places, "population")
         tables[name if len(models) > 1 else "Model's fit"] = rows
     group = next(iter(tables.values())).groupby("unit")["group"].first()
     if not pd.api.types.is_list_like(units):
@@ -79,17 +78,15 @@ def means(
     vcov: str | None = None,
     ax: Any = None,
 ) -> Figure:
-    check_no_method(course.result, df, vcov)
-    table, meaning, cautions = model_means(
-        course, Averaging(at, average, level, conf_level, df, vcov)
-    )
+    how = Averaging(at, average, level, conf_level, course.method(df, vcov))
+    table, meaning, cautions = model_means(course, how)
     categories, scene = outcomes(course.model), course.scene
     titles = [""] if categories is None else [f"{categories.name} = {x}" for x in categories]
     shown = range(len(titles)) if course.category is None else np.flatnonzero(course.scores[0])
     raw = None
     if data:
-        occasion, values = occasions(course)[0], observed(course.model, course.rows)
-        raw = {titles[k]: observed_means(course, values[k], occasion) for k in shown}
+        values = observed(course.model, course.rows)
+        raw = {titles[k]: observed_means(course, values[k]) for k in shown}
     name = scene.response.name
     name = f"Probability of {name}" if len(scene.response.ticks) else name
     response = Scale(name if categories is None else "Probability")
@@ -120,7 +117,7 @@ def _points(course: Course) -> tuple[pd.DataFrame, str]:
     """Rows that belong to no unit, and so have no line."""
     n, most = course.rows.n, 10 * LINES
     places = np.random.default_rng(0).permutation(n)[:most]
-    note = f"A random sample of {most:,} of the {n:,} rows is shown." * (n > most)
+    note = f"A random sample of {most:,} of the {n:,} rows is shown." if n > most else ""
     return _table(course, np.zeros(n, int), places).assign(fitted=np.nan), note
 
 
@@ -130,24 +127,17 @@ def _table(course: Course, unit: Codes, places: Codes) -> pd.DataFrame:
     return pd.DataFrame({name: values[places] for name, values in columns.items()})
 
 
-def _fitted(course: Course, rows: pd.DataFrame, places: Codes) -> pd.DataFrame:
-    return rows.assign(fitted=course.scored(course.result.fitted.iloc[places]))  # type: ignore[attr-defined]
-
-
 def _scoring(course: Course) -> str:
-    return "Lines are mean ranks of the categories." * bool(len(course.scores[1].labels))
+    return "Lines are mean ranks of the categories." if len(course.scores[1].labels) else ""
 
 
 def _comparable(models: Mapping[str, Course]) -> Course:
     first, *rest = models.values()
     for course in rest:
-        ours, theirs = first.scene, course.scene
-        if (ours.response.name, ours.response.labels) != (
-            theirs.response.name,
-            theirs.response.labels,
-        ):
+        ours, theirs, other = first.scene, course.scene, course.scores[1]
+        if (ours.response.name, ours.response.labels) != (other.name, other.labels):
             raise ModelError(
-                f"These models are of {ours.response.name} and of {theirs.response.name}, which "
+                f"These models are of {ours.response.name} and of {other.name}, which "
                 "cannot share an axis. Plot them apart."
             )
         if (ours.time.labels, ours.groups) != (theirs.time.labels, theirs.groups):

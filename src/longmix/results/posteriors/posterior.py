@@ -110,8 +110,3 @@ class Posterior(Predicting, Output[PosteriorState]):
         values = {name: getattr(self, name) for name in (*names, "integration_error")}
         values |= {"coef": self.fixed["mean"], "se": self.fixed["sd"], "fixed": self.fixed}
         return plain(values | {"hyper": self.hyper, "priors": self.priors, "notes": self.notes})
-
-    _target = property(lambda self: self._state.target)
-    _integration = property(lambda self: self._state.integration)
-    _replicates = property(lambda self: self._state.replicates)
-    _drawn_means = property(lambda self: self._state.means)

@@ -14,14 +14,13 @@ from longmix.report import page
 from longmix.report.page import Chapter, Image, Page
 from longmix.report.symbols import equations
 from longmix.report.words import parts
+from longmix.results.base import Result, check_rows
 from longmix.results.exploration import Exploration
-from longmix.results.fits.estimated import Estimated
 from longmix.results.means.base import Means
-from longmix.results.output import Output
 from longmix.results.pictures import kinds
 from longmix.results.pictures.course import Course
-from longmix.results.pictures.parameters import check_no_method
 from longmix.results.reports.methods_text import methods
+from longmix.storage.designs import check_anonymous
 from longmix.storage.looks import FEWEST_UNITS, blanked_means
 from longmix.tables import Section
 
@@ -33,7 +32,7 @@ class _Plot(NamedTuple):
 
 
 def report_model(
-    result: Output,
+    result: Result,
     path: str | PathLike[str],
     rows: bool,
     title: str | None,
@@ -41,26 +40,25 @@ def report_model(
     options: dict[str, Any],
 ) -> None:
     page.check_path(path)
-    _check_flag(rows)
-    check_no_method(result, options["df"], options["vcov"])
-    options = {name: value for name, value in options.items() if value is not None}
-    summary = result.summary(**{name: options[name] for name in ("df", "vcov") if name in options})
-    added, model = _added(tables), result._model
+    check_rows(rows)
+    course = Course(result, options["index"], by=options["by"])
+    method = course.method(options["df"], options["vcov"])
+    summary = course.result.summary(**method)
+    added, model = _added(tables), course.model
     if not rows:
-        _check_anonymous(result)
-    working = getattr(result, "method", None) == "gee"
+        check_anonymous(course.coding, "a report")
     stated, *sections = summary.sections
-    pictures, checks, left_out = _model_images(result, rows, options)
-    facts = [Section(facts=stated.facts), Section("In words", facts=parts(model, working))]
+    pictures, checks, left_out = _model_images(course, rows, method)
+    facts = [Section(facts=stated.facts), Section("In words", facts=parts(model, course.is_gee))]
     graph = [pictures.pop("dag")] if "dag" in pictures else []
     chapters = [
-        Chapter("Model", facts, equations(model, working), graph),
+        Chapter("Model", facts, equations(model, course.is_gee), graph),
         Chapter("Results", [*sections, *added]),
         Chapter("Plots", images=list(pictures.values())),
         Chapter("Diagnostics", left_out, images=checks),
-        Chapter("Methods, to adapt", paragraphs=[methods(result, summary)]),
+        Chapter("Methods, to adapt", paragraphs=[methods(course.state, summary)]),
     ]
-    holds = _model_holds(result, rows and result._design.source is not None, options, bool(added))
+    holds = _model_holds(course, rows and course.design.source is not None, options, bool(added))
     converged = getattr(result, "converged", True)
     alert = "" if converged else "The fit did not converge. Do not use these numbers."
     heading = summary.title if title is None else str(title)
@@ -71,7 +69,7 @@ def report_first_look(
     look: Exploration, path: str | PathLike[str], rows: bool, title: str | None
 ) -> None:
     page.check_path(path)
-    _check_flag(rows)
+    check_rows(rows)
     columns = listing(filter(None, [look.response, look.index, look.unit, look.by]))
     if rows:
         holds = "Plots show single responses with their times, and the labels of some units."
@@ -103,19 +101,17 @@ def report_first_look(
 
 
 def _model_images(
-    result: Output, rows: bool, options: dict[str, Any]
+    course: Course, rows: bool, method: dict[str, Any]
 ) -> tuple[dict[str, Image], list[Image], list[Section]]:
     """The plots of results by kind, those of checks, and why any that were due are absent."""
-    model, present = result._model, result._design.source is not None
-    course = Course(result, options.get("index"), by=options.get("by"))
+    model, present = course.model, course.design.source is not None
     timed = present and course.index is not None
     if timed:
         # This also raises any mistake in index= or by=, which must not pass for a plot left out.
-        by, unit = course.scene.by, result._model.coding.unit
+        by, unit = course.scene.by, course.coding.unit
         if not rows and unit is not None and unit.name in (by, course.index):
             raise ModelError(f"A report without rows cannot name the levels of {unit.name}.")
-    followed, estimated = timed and course.has_units, isinstance(result, Estimated)
-    drawn = rows and present
+    followed, drawn = timed and course.has_units, rows and present
     shown = [
         _Plot("dag", "The model as a graph"),
         _Plot("means", "Means over time", timed),
@@ -124,25 +120,16 @@ def _model_images(
         _Plot("panels", "A panel a unit", drawn and followed and model.terms),
         _Plot("coefficients", "Fixed effects", not timed or not drawn),
         _Plot("caterpillar", "Random effects", drawn and model.terms),
-        _Plot("prior", "Priors and posteriors", not estimated),
+        _Plot("prior", "Priors and posteriors", course.is_posterior),
     ]
     checks = [
         _Plot("diagnostics", "Residuals", drawn),
         _Plot("autocorrelation", "Autocorrelation of residuals", followed and not drawn),
         _Plot("covariance", "Empirical and fitted covariance", followed),
-        _Plot(
-            "predictive",
-            "The data beside replicates",
-            drawn and not course.is_gee,
-        ),
+        _Plot("predictive", "The data beside replicates", drawn and not course.is_gee),
     ]
-
-    def draw(kind: str) -> Figure:
-        known = kinds.options_of(kind)
-        own = {name: value for name, value in (options | {"data": rows}).items() if name in known}
-        return kinds.draw({"": result}, kind, own)
-
-    images, left_out = _images([*shown, *checks], draw)
+    options = method | {"data": rows}
+    images, left_out = _images([*shown, *checks], lambda x: kinds.draw_course(course, x, options))
     return images, [images.pop(x.kind) for x in checks if x.kind in images], left_out
 
 
@@ -155,18 +142,17 @@ def _images(
             images[kind] = Image.of(draw(kind), caption)
         except LongmixError as error:
             reasons.append(f"{caption}: {error}")
-    return images, [Section("Plots left out", notes=reasons)] * bool(reasons)
+    return images, [Section("Plots left out", notes=reasons)] if reasons else []
 
 
-def _model_holds(result: Output, rows: bool, options: dict[str, Any], added: bool) -> str:
-    coding = result._model.coding
+def _model_holds(course: Course, rows: bool, options: dict[str, Any], added: bool) -> str:
     passed = filter(pd.api.types.is_list_like, (options.get("index"), options.get("by")))
     names = [
-        *used_columns(coding.spec),
+        *used_columns(course.coding.spec),
         *(getattr(x, "name", None) or "one passed by hand" for x in passed),
     ]
     if rows:
-        labels = ", and the labels of some units" * bool(result._model.terms)
+        labels = ", and the labels of some units" if course.model.terms else ""
         holds = f"Plots show single responses with their times and groups{labels}."
     else:
         holds = (
@@ -174,7 +160,7 @@ def _model_holds(result: Output, rows: bool, options: dict[str, Any], added: boo
             "predictors' levels and the range of times."
         )
     holds += f" Nothing comes from columns other than {listing(dict.fromkeys(names), 60)}."
-    return holds + " Added tables are shown as they were given." * added
+    return f"{holds} Added tables are shown as they were given." if added else holds
 
 
 def _added(tables: Any) -> list[Section]:
@@ -188,20 +174,6 @@ def _added(tables: Any) -> list[Section]:
         Section(str(title), table=pd.DataFrame(table), notes=table.attrs.get("notes", ()))
         for title, table in found.items()
     ]
-
-
-def _check_flag(rows: Any) -> None:
-    if not isinstance(rows, bool):
-        raise ModelError(f"rows={rows!r} must be True or False.")
-
-
-def _check_anonymous(result: Output) -> None:
-    coding = result._model.coding
-    if coding.unit and coding.names_units:
-        raise ModelError(
-            f"This model has a parameter for each level of {coding.unit.name}, so its tables name "
-            "the units, which a report without rows must not. Relabel them, and keep the rows."
-        )
 
 
 def _filled(chapters: list[Chapter]) -> list[Chapter]:

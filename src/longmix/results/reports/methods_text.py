@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from longmix import __version__
+from longmix.design import Coding
 from longmix.errors import listing
+from longmix.likelihood.estimate import Estimate
 from longmix.report.words import parts
+from longmix.results.base import State
 from longmix.results.describing import data_facts
-from longmix.results.fits.estimated import Estimated
-from longmix.results.output import Output
+from longmix.results.fits.state import FitState
 from longmix.tables import Summary
 
 _SENTENCES = {
@@ -26,31 +28,31 @@ _SENTENCES = {
 }
 
 
-def methods(result: Output, summary: Summary) -> str:
+def methods(state: State, summary: Summary) -> str:
     """``summary`` is the one shown beside it, and so names the df and covariance that were used."""
-    facts = dict(summary.sections[0].facts) | dict(data_facts(result._design))
-    working = getattr(result, "method", None) == "gee"
+    facts = dict(summary.sections[0].facts) | dict(data_facts(state.design))
+    working = state.method == "gee"
     kind = summary.title.removeprefix("NOT CONVERGED: ")
     kind = kind if kind.startswith("Bayesian") else kind[0].lower() + kind[1:]
     kind = kind.replace("REML", "restricted maximum likelihood (REML)")
     rows, *levels = facts["Data"].split(", ", 1)
     sentences = [f"We analysed {' from '.join([rows, *levels])} with a {kind}."]
-    sentences += [_SENTENCES[name].format(text) for name, text in parts(result._model, working)]
-    if isinstance(result, Estimated):
+    sentences += [_SENTENCES[name].format(text) for name, text in parts(state.model, working)]
+    if isinstance(state, FitState):
         notes = [note for x in summary.sections if x.title == "Fixed effects" for note in x.notes]
-        sentences += _estimation(result, facts, notes)
+        sentences += _estimation(state.estimate, facts, notes)
     else:
-        sentences += _integration(result, facts)
+        sentences += _integration(state, facts)
     if "Dropped" in facts:
         sentences.append(f"We left out {facts['Dropped']}.")
-    sentences.append(_missing(result, working))
+    sentences.append(_missing(state.model.coding, working))
     return " ".join([*filter(None, sentences), f"The analysis used longmix {__version__}."])
 
 
-def _estimation(fit: Estimated, facts: dict[str, str], inference: Sequence[str]) -> list[str]:
-    estimate, sentences = fit._estimate, []
+def _estimation(estimate: Estimate, facts: dict[str, str], inference: Sequence[str]) -> list[str]:
+    sentences = []
     if "Integration" in facts:
-        article = "the " * (estimate.nodes == 1)
+        article = "the " if estimate.nodes == 1 else ""
         sentences.append(f"Random effects were integrated out by {article}{facts['Integration']}.")
     if "Held" in facts:
         sentences.append(f"We held {facts['Held']}.")
@@ -67,7 +69,7 @@ def _estimation(fit: Estimated, facts: dict[str, str], inference: Sequence[str])
 
 
 def _integration(posterior: Any, facts: dict[str, str]) -> list[str]:
-    priors = "; ".join(f"{names}: {text}" for names, text in posterior._target.prior.listed())
+    priors = "; ".join(f"{names}: {text}" for names, text in posterior.target.prior.listed())
     return [
         f"The priors were as follows. {priors}.",
         f"The posterior was found by numerical integration ({facts['Integration']}).",
@@ -75,8 +77,7 @@ def _integration(posterior: Any, facts: dict[str, str]) -> list[str]:
     ]
 
 
-def _missing(result: Output, working: bool) -> str:
-    coding = result._model.coding
+def _missing(coding: Coding, working: bool) -> str:
     if coding.unit is None:
         return ""
     if working and coding.spec.probability_weights:

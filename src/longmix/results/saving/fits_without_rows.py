@@ -61,7 +61,7 @@ class GeeWithoutRows(FitWithoutRows, GeeState):
 
 
 def fit_findings(state: FitState) -> Record:
-    found = {"methods": method_records(state.estimate, state.wald()), "thresholds": None}
+    found: Record = {"methods": method_records(state.estimate, state.wald()), "thresholds": None}
     if state.model.family.support == "ordinal":
         labels, values, J = state.cut_points
         found["thresholds"] = {"labels": labels, "values": values, "jacobian": J}

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from longmix.errors import ModelError
 from longmix.io.whole import check_writable
-from longmix.results.base import state_of
+from longmix.results.base import Result, check_rows, state_of
 from longmix.results.exploration import Exploration
 from longmix.results.fits.fit import Fit
 from longmix.results.fits.gee import GeeFit
@@ -17,11 +16,7 @@ from longmix.results.fits.state import FitState
 from longmix.results.posteriors.posterior import Posterior
 from longmix.results.posteriors.state import PosteriorState
 from longmix.results.saving.exploration_without_rows import ExplorationWithoutRows
-from longmix.results.saving.fits_without_rows import (
-    FitWithoutRows,
-    GeeWithoutRows,
-    fit_findings,
-)
+from longmix.results.saving.fits_without_rows import FitWithoutRows, GeeWithoutRows, fit_findings
 from longmix.results.saving.posterior_without_rows import (
     PosteriorWithoutRows,
     StateWithoutRows,
@@ -45,22 +40,19 @@ class Kind(NamedTuple):
 
 def save(result: Any, path: str | PathLike[str], *, rows: bool = True) -> None:
     """Write a result for ``lx.load``. One whose rows are not in memory is saved without them."""
-    if not isinstance(rows, bool | np.bool_):
-        raise ModelError(f"rows={rows!r} must be True or False.")
+    check_rows(rows)
     check_writable(path)
     # A result that was loaded without rows can work nothing out afresh, and keeps its record.
-    if (
-        record := getattr(result, "_record", None)
-        or getattr(getattr(result, "_state", None), "record", None)
-    ) is None:
+    known = state_of(result) if isinstance(result, Result) else result
+    if (record := getattr(known, "record", None)) is None:
         name, kind = next(item for item in KINDS.items() if isinstance(result, item[1].type))
         with np.errstate(all="ignore"):
             record = {"kind": name} | kind.record(result, bool(rows))
     archive.write(path, record)
 
 
-def _fit_record(fit: Fit | GeeFit, rows: bool) -> Record:
-    state: FitState = state_of(fit)
+def _fit_record(fit: Result[FitState], rows: bool) -> Record:
+    state = state_of(fit)
     if rows and state.design.source is not None:
         return estimate_record(state.estimate, True)
     return estimate_record(state.estimate, False) | {"findings": fit_findings(state)}
@@ -90,12 +82,9 @@ def _posterior(record: Record) -> Posterior:
 
 
 def _exploration(record: Record) -> Exploration:
-    fields = look_fields(record)
-    return (
-        Exploration(**fields)
-        if "rows" in record
-        else ExplorationWithoutRows(**fields, record=record)
-    )
+    if "rows" in record:
+        return Exploration(**look_fields(record))
+    return ExplorationWithoutRows(**look_fields(record), record=record)
 
 
 KINDS = {
