@@ -35,8 +35,8 @@ _LADDERS = {
 }
 # Up to this many rows, identification is checked before the search rather than after a flat one.
 _SMALL = 3_000
-# Working effects larger than this are seldom real.
-_IMPLAUSIBLE = 2.0
+# Starts that differ by more than this, in working units, may lead to different maxima.
+_APART = 1.0
 
 
 class MarginalLikelihood:
@@ -89,14 +89,14 @@ class MarginalLikelihood:
                 refusals.check_varies_within(self.model, self.design, constraint)
                 if rows <= _SMALL:
                     self._check_identified(constraint)
-                found, moved = search(climber, self.first_guess(True), self.ladder, True)
+                found, moved = search(climber, self._guesses(True), self.ladder, True)
                 if rows > _SMALL and not found.sharp:
                     self._check_identified(constraint)
             else:
                 ladder = self.ladder if len(self.ladder) == 1 else [start.nodes or 1]
-                found, moved = search(climber, _point(start), ladder, False)
+                found, moved = search(climber, [_point(start)], ladder, False)
                 if not np.isfinite(found.value):
-                    found, moved = search(climber, self.first_guess(), ladder, True)
+                    found, moved = search(climber, self._guesses(), ladder, True)
             if not np.isfinite(found.value):
                 raise refusals.nowhere(self.model, constraint)
             estimate = self._estimate(climber, found, constraint)
@@ -109,6 +109,10 @@ class MarginalLikelihood:
 
     def first_guess(self, refuse_separation: bool = False) -> Array:
         """A point near the maximum, from a rough fit without random effects."""
+        return self._guesses(refuse_separation)[0]
+
+    def _guesses(self, refuse_separation: bool = False) -> list[Array]:
+        """One start, or several in order of merit if there is doubt."""
         plain, climber = self._plain, Climber(self._plain, Constraint())
         with np.errstate(all="ignore"):
             for x in self._plain_starts():
@@ -124,14 +128,13 @@ class MarginalLikelihood:
             if refuse_separation:
                 refusals.check_separation(plain, x, found.value, self.outline.weight)
             if not self.model.terms:
-                return x
+                return [x]
             beta, others = np.split(x, [plain.lead])
+            if not self.model.family.discrete:
+                return self._likeliest(beta, others)
             theta = starts.first_theta(self.design, self.model, self.outline, beta)
-            if self.model.family.discrete:
-                theta[len(theta) - len(others) :] = np.clip(others, -3, 3)
-            elif np.abs(theta[self.model.is_loading]).max(initial=0) > _IMPLAUSIBLE:
-                return self._likeliest(np.concatenate([beta, theta]), others)
-        return np.concatenate([beta, theta])
+            theta[len(theta) - len(others) :] = np.clip(others, -3, 3)
+        return [np.concatenate([beta, theta])]
 
     def information(self, estimate: Estimate, kind: str = "observed") -> Array:
         """The observed one. The expected one takes draws: see ``simulation.information``."""
@@ -186,20 +189,23 @@ class MarginalLikelihood:
             beta = starts.first_coefficients(self.design, model, self.outline, trust)
             yield np.concatenate([beta, starts.first_theta(self.design, model, self.outline, beta)])
 
-    def _likeliest(self, guess: Array, others: Array) -> Array:
-        """The best of some starts, where skewed responses may have misled the plain fit or moments.
+    def _likeliest(self, beta: Array, others: Array) -> list[Array]:
+        """Starts for a continuous response, from the plain fit's beta and other parameters.
 
-        ``others`` are the plain fit's.
+        Large effects can send that fit far astray, and a link can make outliers that spoil least
+        squares and the moments. Where they disagree, the likelihood ranks them.
         """
-        P, neutral = self.surface.lead, [block.start() for block in self.model.terms]
-        beta = starts.first_coefficients(self.design, self.model, self.outline, 1.0)
+        given, P = (self.design, self.model, self.outline), len(beta)
         candidates = [
-            guess,
-            np.concatenate([guess[:P], *neutral, others]),
-            np.concatenate([beta, starts.first_theta(self.design, self.model, self.outline, beta)]),
+            np.concatenate([b, starts.first_theta(*given, b)])
+            for b in (starts.first_coefficients(*given, trust=1.0), beta)
         ]
+        apart = np.abs(np.subtract(*candidates) / self.surface.units).max()
+        if apart < _APART and np.abs(candidates[1][P:][self.model.is_loading]).max(initial=0) < 2:
+            return candidates[1:]
+        candidates.append(np.concatenate([beta, *(t.start() for t in self.model.terms), others]))
         values = [self.surface.at(x, 1).value for x in candidates]
-        return candidates[np.argmin(np.nan_to_num(values, nan=np.inf))]
+        return [candidates[place] for place in np.argsort(values)]
 
     def _ladder(self) -> tuple[int, ...]:
         if not self.model.terms or (self.quadrature == "auto" and not self.can_integrate):

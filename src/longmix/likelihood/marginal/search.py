@@ -1,12 +1,13 @@
 """Finding the highest maximum, with as many quadrature nodes as it needs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from longmix.arrays import Array
 from longmix.covariance import Cholesky
+from longmix.likelihood.marginal.rivals import other_starts, quieter
 from longmix.likelihood.marginal.surface import Climber, Summit, distance
 
 SETTLED = 0.01
@@ -21,7 +22,7 @@ _SETTLED_ROWS = 2_000
 _MANY_ROWS = 20_000
 # Second maxima belong to small samples, where more starts are also cheap.
 _AFFORDABLE_ROWS = 5_000
-_FEW_LEVELS = 12
+_FAR_HIGHER = 5.0
 _POLE = 100.0
 # The gain still promised where a climb stops that is only on the way to another.
 _ROUGH = 0.1
@@ -31,18 +32,19 @@ _COARSE, _DEARER = 5, 3.5
 
 
 def search(
-    climber: Climber, x: Array, ladder: Sequence[int], explore: bool
+    climber: Climber, starts: Sequence[Array], ladder: Sequence[int], explore: bool
 ) -> tuple[Summit, float]:
     """The maximum, and how far in SEs the last rung of the ladder of node counts moved it.
 
-    With ``explore``, x is only a guess, and other starts are tried where there is doubt.
+    With ``explore``, the first start is only a guess, and others are tried where there is doubt.
     """
     rows = climber.surface.rows
     tolerance = TIGHT if rows < _MANY_ROWS else 2e-6
-    found, moved = _ascend(climber, climber.point(x), ladder, tolerance, explore)
+    found, moved = _ascend(climber, climber.point(starts[0]), ladder, tolerance, explore)
     if not np.isfinite(found.value):
         return found, moved
-    rivals = list(_rivals(climber, found, x, explore and rows <= _AFFORDABLE_ROWS))
+    thorough = explore and rows <= _AFFORDABLE_ROWS
+    rivals, escapes = list(other_starts(climber, found, starts, thorough)), int(thorough)
     # Three nodes are enough to tell one basin from another.
     nodes, mark = min(found.nodes, 3), found.value - 1e-7
     if rivals and nodes < found.nodes:
@@ -56,6 +58,10 @@ def search(
             other, other_moved = _ascend(climber, other.point, rungs, tolerance, explore=False)
             if _beats(other, found):
                 found, moved = other, other_moved
+            elif escapes and other.value < found.value - _FAR_HIGHER:
+                # A pole stopped this climb, but on higher ground than a pole alone accounts for.
+                rivals.append(quieter(climber.model, climber.x(other.point)))
+                escapes -= 1
     return _on_boundary(climber, found), moved
 
 
@@ -128,42 +134,6 @@ def _next_rung(climber: Climber, found: Summit, nodes: int) -> tuple[Summit, flo
         check = climber.evaluate(higher.point, found.nodes)
         moved = effect(higher, check.value[0], check.gradient[0])
     return higher, moved
-
-
-def _rivals(climber: Climber, found: Summit, first: Array, thorough: bool) -> Iterator[Array]:
-    """Other starts: inside any boundary that was reached, and, if in doubt, far from the first."""
-    model, P, x = climber.model, climber.surface.lead, climber.x(found.point)
-    free = {p.name for p, yes in zip(model.parameters, climber.chart.free, strict=True) if yes}
-    stuck = free & set(model.boundary(x[P:]))
-    # A limit at infinity is flat, so the Hessian cannot tell if the way back is uphill.
-    inside = x.copy()
-    for block, place in zip(model.blocks, model.slices, strict=True):
-        at_limit = any(parameter.name in stuck for parameter in block.parameters)
-        if at_limit and (thorough or not isinstance(block, Cholesky)):
-            inside[P:][place] = block.start()
-    if not np.array_equal(inside, x):
-        yield inside
-    few = any(term.factor.size < _FEW_LEVELS for term in model.coding.random)
-    serial = any(p.role == "serial" and p.name in free for p in model.parameters)
-    if not (thorough and (stuck or few or serial or model.family.inflated or not found.sharp)):
-        return
-    changes = [(3.0, 0.5), (0.2, 0.5)]
-    if serial:
-        changes += [(1.0, -0.5), (1.0, 0.9)]
-    for size, strength in changes:
-        other = first.copy()
-        for block, place in zip(model.terms, model.slices, strict=False):
-            piece = other[P:][place]
-            if isinstance(block, Cholesky):
-                piece *= size
-            else:
-                piece[:] = np.where(block.is_sd, piece + np.log(size), block.start(strength))
-        if model.terms:
-            yield other
-    if model.family.inflated:
-        other = first.copy()
-        other[P:][model.slices[-1].start] = 2.0
-        yield other
 
 
 def _on_boundary(climber: Climber, found: Summit) -> Summit:

@@ -1,0 +1,67 @@
+"""Starts from which a search may reach a higher maximum than the one that it found."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from longmix.arrays import Array
+from longmix.covariance import Cholesky
+from longmix.likelihood.marginal.surface import Climber, Summit
+from longmix.likelihood.model import Model
+
+_FEW_LEVELS = 12
+
+
+def other_starts(
+    climber: Climber, found: Summit, starts: Sequence[Array], thorough: bool
+) -> Iterator[Array]:
+    """Inside any boundary that was reached and, if ``thorough`` and in doubt, far from it."""
+    model, P, x = climber.model, climber.surface.lead, climber.x(found.point)
+    free = {p.name for p, yes in zip(model.parameters, climber.chart.free, strict=True) if yes}
+    stuck = free & set(model.boundary(x[P:]))
+    # A limit at infinity is flat, so the Hessian cannot tell if the way back is uphill.
+    inside = x.copy()
+    for block, place in zip(model.blocks, model.slices, strict=True):
+        at_limit = any(parameter.name in stuck for parameter in block.parameters)
+        if at_limit and (thorough or not isinstance(block, Cholesky)):
+            inside[P:][place] = block.start()
+    if not np.array_equal(inside, x):
+        yield inside
+    if not thorough:
+        return
+    first, *others = starts
+    yield from others
+    few = any(term.factor.size < _FEW_LEVELS for term in model.coding.random)
+    serial = any(p.role == "serial" and p.name in free for p in model.parameters)
+    if not (stuck or few or serial or model.family.inflated or not found.sharp):
+        return
+    if model.terms:
+        yield from (_resized(model, first, size) for size in (3.0, 0.2))
+    if serial:
+        yield from (_resized(model, first, 1.0, strength) for strength in (-0.5, 0.9))
+    if model.terms and model.family.dispersion is not None:
+        yield quieter(model, inside)
+    if model.family.inflated:
+        other = first.copy()
+        other[P:][model.slices[-1].start] = 2.0
+        yield other
+
+
+def quieter(model: Model, x: Array) -> Array:
+    """x with larger effects and less noise, since either may explain the same spread."""
+    other = _resized(model, x, 2.0)
+    if model.family.dispersion is not None:
+        first = model.slices[len(model.terms)].start
+        other[len(model.basis) + first] += -1.0 if model.parameters[first].kind == "sd" else 2.0
+    return other
+
+
+def _resized(model: Model, x: Array, size: float, strength: float = 0.5) -> Array:
+    """x with its effects' SDs multiplied, and serial correlations of about ``strength``."""
+    other = x.copy()
+    for block, piece in zip(model.terms, model.split(other[len(model.basis) :]), strict=False):
+        if isinstance(block, Cholesky):
+            piece *= size
+        else:
+            piece[:] = np.where(block.is_sd, piece + np.log(size), block.start(strength))
+    return other
