@@ -17,8 +17,8 @@ import longmix as lx
 
 pytestmark = pytest.mark.filterwarnings("error::longmix.LongmixWarning")
 
-# Written by R's saveRDS(): a tibble of three made-up rows, with a column of each common class.
-KINDS = Path(__file__).parent / "files" / "kinds.rds"
+FILES = Path(__file__).parent / "files"
+KINDS = FILES / "kinds.rds"
 ROWS = [["id", "week", "y"], ["007", 0, 1.234], [7, 2, None], [8, 0, 2.5], [9, 0, 3]]
 TABLE = pd.DataFrame(
     {"id": ["007", "7", "8", "9"], "week": [0, 2, 0, 0], "y": [1.234, np.nan, 2.5, 3]}
@@ -169,3 +169,43 @@ def test_a_repeated_name_in_parquet_loses_no_column(tmp_path):
     pyarrow.parquet.write_table(pyarrow.table([[1], [2]], names=["y", "y"]), tmp_path / "t.parquet")
     with pytest.raises(lx.DataError, match="several columns named 'y'"):
         lx.read(tmp_path / "t.parquet")
+
+
+@pytest.mark.parametrize("suffix", ["xls", "xlsb", "ods"])
+def test_other_workbooks(suffix):
+    table = lx.read(FILES / f"visits.{suffix}")
+    assert table.drop(columns=["y", "seen"]).to_dict("list") == {
+        "id": ["007", "007", "7", "8"],
+        "arm": ["Zürich", "Zürich", "drug", "drug"],
+        "week": [0, 2, 0, 0],
+        "done": [True, False, True, True],
+    }
+    np.testing.assert_array_equal(table["y"], [1.234, np.nan, 2.5, np.nan])
+    assert table["seen"].dt.strftime("%d %b").tolist() == ["01 Feb", "15 Feb", "01 Mar", "02 Mar"]
+
+
+def test_sas_data_take_their_labels_from_a_catalogue():
+    table = lx.read(FILES / "visits.sas7bdat")
+    assert table.iloc[0].tolist() == ["007", "Zürich", 1.234, "bad", pd.Timestamp("2024-02-01")]
+    assert table.isna().sum().tolist() == [0, 1, 1, 0, 0]
+    assert table["pain"].cat.categories.tolist() == ["none", "mild", "bad"]
+    alone = io.BytesIO((FILES / "visits.sas7bdat").read_bytes())
+    assert lx.read(alone)["pain"].tolist() == [3, 1, 2]
+
+
+@pytest.mark.parametrize("suffix", ["xls", "xlsb", "ods", "sas7bdat"])
+def test_half_of_such_a_file_is_refused(suffix):
+    content = (FILES / f"visits.{suffix}").read_bytes()
+    with pytest.raises(lx.DataError, match="truncated"):
+        lx.read(io.BytesIO(content[: len(content) // 2]))
+
+
+@pytest.mark.parametrize("suffix", ["xlsb", "ods"])
+def test_a_workbook_with_a_wrong_byte_raises_nothing_but_a_data_error(suffix):
+    content, refused = (FILES / f"visits.{suffix}").read_bytes(), 0
+    for at in range(50, len(content), 150):
+        try:
+            lx.read(io.BytesIO(content[:at] + b"\xfd" + content[at + 1 :]))
+        except lx.DataError:
+            refused += 1
+    assert refused > 5

@@ -7,7 +7,8 @@ import os
 import re
 import sys
 import zipfile
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from longmix.errors import DataError, listing, suggestion
+from longmix.errors import DataError, LongmixError, listing, suggestion
 
 # Tables pack about tenfold. Only a file past both of these limits is refused.
 MOST_PACKING, MOST_UNPACKED = 200, 2**28
@@ -81,13 +82,22 @@ def open_source(source: Any, format: str | None) -> Source:
     if format is not None and format not in list(FORMATS):
         raise DataError(f"The format {format!r} is not known. {suggestion(format, FORMATS)}")
     name, raw, path = _load(source)
-    try:
+    with parsing(name, "a compressed file"):
         content = _unpack(raw, name)
-    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as e:
-        raise damaged(name, "a compressed file", e) from e
     if not content or content.isspace():
         raise DataError(f"{name} is empty.")
     return Source(name, content, format or _format(name, content), path if content is raw else None)
+
+
+@contextmanager
+def parsing(name: str, kind: str) -> Iterator[None]:
+    """Blame the file: on a damaged one, parsers fail wherever they are, with any kind of error."""
+    try:
+        yield
+    except (LongmixError, MemoryError):
+        raise
+    except Exception as error:
+        raise damaged(name, kind, error) from error
 
 
 def damaged(name: str, kind: str, error: object) -> DataError:

@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from longmix.errors import DataError, LongmixError, LongmixWarning, listing
+from longmix.errors import DataError, LongmixWarning, listing
 from longmix.io.cells import interpret, to_pandas, without_codes
 from longmix.io.extras import require
 from longmix.io.grid import Grid
 from longmix.io.labels import printed
 from longmix.io.numbers import whole_as_integers
 from longmix.io.options import Options
-from longmix.io.sources import FORMATS, Source, damaged
+from longmix.io.sources import FORMATS, Source, parsing
 
 Columns = list[tuple[Any, Any]]
 """Each column's name, and its values as a series or an array of numbers."""
@@ -31,14 +31,8 @@ _READSTAT = {"sas": "read_sas7bdat", "xpt": "read_xport", "stata": "read_dta", "
 def read_typed(source: Source, options: Options) -> pd.DataFrame:
     """The file's table, with value labels as ordered categories."""
     reader = {"parquet": _parquet, "rds": _rds}.get(source.format, _readstat)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            columns, labels = reader(source, options)
-    except (LongmixError, MemoryError):
-        raise
-    # On a damaged file these parsers fail wherever they happen to be, with any kind of error.
-    except Exception as error:
-        raise damaged(source.name, FORMATS[source.format], error) from error
+    with parsing(source.name, FORMATS[source.format]), warnings.catch_warnings(action="ignore"):
+        columns, labels = reader(source, options)
     if not (columns and len(columns[0][1])):
         raise DataError(f"{source.name} has no rows of data.")
     table = {}
@@ -82,14 +76,20 @@ def _readstat(source: Source, options: Options) -> tuple[Columns, Labels]:
         table, meta = getattr(readstat, _READSTAT[source.format])(
             str(path), dates_as_pandas_datetime=True, encoding=options.encoding
         )
-    formats = meta.value_labels
+    formats, keys = meta.value_labels, meta.variable_to_label
     if source.format == "sas" and source.path is not None:
         # SAS keeps value labels in a catalogue beside the data.
         beside = (source.path.with_suffix(".sas7bcat"), source.path.with_name("formats.sas7bcat"))
         if catalogue := next(filter(Path.is_file, beside), None):
-            formats = readstat.read_sas7bcat(str(catalogue))[1].value_labels
-    labels = {name: formats.get(key, {}) for name, key in meta.variable_to_label.items()}
-    return list(table.items()), labels
+            listed = readstat.read_sas7bcat(str(catalogue))[1].value_labels
+            formats = {_without_width(key): labels for key, labels in listed.items()}
+            keys = {name: _without_width(key) for name, key in keys.items()}
+    return list(table.items()), {name: formats.get(key, {}) for name, key in keys.items()}
+
+
+def _without_width(format: str) -> str:
+    """A SAS format's name: PAIN for PAIN4., since no name ends in a digit."""
+    return format.rstrip("0123456789.").upper()
 
 
 @contextmanager

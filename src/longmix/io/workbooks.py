@@ -1,8 +1,11 @@
 """Excel and OpenDocument workbooks, to columns of text and stored numbers."""
 
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from io import BytesIO
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +16,19 @@ from longmix.io.grid import HEAD_ROWS, Grid
 from longmix.io.headers import find_header
 from longmix.io.labels import printed
 from longmix.io.options import Options
-from longmix.io.sources import FORMATS, Source, damaged
+from longmix.io.sources import FORMATS, Source, parsing
+
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
+Merged = tuple[tuple[int, int], tuple[int, int]]
+"""The (row, column) of a merged cell's top left and bottom right."""
 
 
 def read_workbook(source: Source, options: Options) -> Grid:
     """The columns below the header of the chosen sheet, or of the only one with a table."""
     calamine = require("python_calamine", "excel", "Reading a workbook")
-    try:
+    with parsing(source.name, FORMATS["excel"]):
+        document = _open_document(source.content)
         book = calamine.CalamineWorkbook.from_filelike(BytesIO(source.content))
         shown = [
             sheet.name
@@ -27,9 +36,10 @@ def read_workbook(source: Source, options: Options) -> Grid:
             if sheet.typ == calamine.SheetTypeEnum.WorkSheet
             and sheet.visible == calamine.SheetVisibleEnum.Visible
         ]
-        rows = _rows(_choose(book, shown, options.sheet, source))
-    except calamine.CalamineError as error:
-        raise damaged(source.name, FORMATS["excel"], error) from error
+        load = partial(book.get_sheet_by_name, load_merged_cells=document is None)
+        sheet = _choose(load, book.sheet_names, shown, options.sheet, source)
+        merged = sheet.merged_cell_ranges if document is None else _merged(document, sheet.name)
+        rows = _rows(sheet, merged)
     head = [list(map(printed, row)) for row in rows[: HEAD_ROWS + (options.skip or 0)]]
     header, names = find_header(head, options.skip, source.name)
     body = rows[header + 1 :]
@@ -39,12 +49,13 @@ def read_workbook(source: Source, options: Options) -> Grid:
     return Grid(names, cells, np.arange(len(body)) + header + 2, stored)
 
 
-def _choose(book: Any, shown: list[str], sheet: str | int | None, source: Source) -> Any:
-    names = book.sheet_names
-    # calamine cannot list an OpenDocument file's merged cells.
-    load = partial(
-        book.get_sheet_by_name, load_merged_cells=b"opendocument" not in source.content[:200]
-    )
+def _choose(
+    load: Callable[[str], Any],
+    names: list[str],
+    shown: list[str],
+    sheet: str | int | None,
+    source: Source,
+) -> Any:
     if sheet is not None:
         # A name wins over a position, since sheets are often named for years.
         numbered = {str(number): name for number, name in enumerate(names, 1)}
@@ -69,10 +80,37 @@ def _holds_table(sheet: Any) -> bool:
     return sum(len(row) > 1 and any(text[-1:].isdigit() for text in row) for row in filled) > 2
 
 
-def _rows(sheet: Any) -> list[list[Any]]:
+def _rows(sheet: Any, merged: Iterable[Merged]) -> list[list[Any]]:
     """Every row from the first. A cell merged down several rows belongs to each of them."""
     rows = sheet.to_python(skip_empty_area=False) if sheet.height else []
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in merged:
         for row in rows[top + 1 : bottom + 1] if left == right else ():
             row[left : left + 1] = rows[top][left : left + 1]
     return rows
+
+
+def _open_document(content: bytes) -> bytes | None:
+    """The XML of an OpenDocument file's sheets, or None for any other workbook."""
+    if not content.startswith(b"PK"):
+        return None
+    with zipfile.ZipFile(BytesIO(content)) as archive:
+        return archive.read("content.xml") if "content.xml" in archive.namelist() else None
+
+
+def _merged(document: bytes, name: str) -> Iterator[Merged]:
+    """An OpenDocument sheet's merged cells, which calamine cannot list."""
+    if b"rows-spanned" not in document:
+        return
+
+    def number(element: ElementTree.Element, what: str) -> int:
+        return int(element.get(f"{_TABLE}number-{what}", 1))
+
+    sheets = ElementTree.fromstring(document).iter(f"{_TABLE}table")
+    top = 0
+    for row in next(x for x in sheets if x.get(f"{_TABLE}name") == name).iter(f"{_TABLE}table-row"):
+        left = 0
+        for cell in row:
+            if (down := number(cell, "rows-spanned")) > 1:
+                yield (top, left), (top + down - 1, left + number(cell, "columns-spanned") - 1)
+            left += number(cell, "columns-repeated")
+        top += number(row, "rows-repeated")
