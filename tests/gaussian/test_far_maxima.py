@@ -54,3 +54,19 @@ def test_holding_an_sd_works_where_a_serial_correlation_rounds_to_its_limit(unit
     )
     assert scaled.loglik == pytest.approx(plain.loglik, abs=1e-6)
     np.testing.assert_allclose(scaled.se, plain.se, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("number", "loglik"), [(32, -146.5940), (516, -140.5821)])
+def test_the_maximum_that_mmrm_finds_beside_a_spike(number, loglik):
+    design = draw(1, number)
+    fit = lx.fit(design.formula, design.data, **design.options)
+    assert fit.converged and fit.loglik == pytest.approx(loglik, abs=1e-3)
+    assert "highest regular maximum" in " ".join(str(fit.summary()).split())
+
+
+def test_crossed_slopes_that_give_every_row_exactly_have_no_maximum():
+    """lme4 stops on the way up, at 113.04, with a residual SD that is still falling."""
+    design = draw(2, 561)
+    with pytest.raises(lx.ConvergenceError, match="falls to zero") as error:
+        lx.fit(design.formula, design.data, **design.options)
+    assert error.value.fit.loglik > 120

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, Mask
 from longmix.errors import ModelError, listing
 from longmix.likelihood.chart import Chart
 from longmix.likelihood.estimate import Constraint, Estimate
@@ -15,7 +15,7 @@ from longmix.likelihood.gaussian.part import Part
 from longmix.likelihood.gaussian.pilot import piloted
 from longmix.likelihood.gaussian.starts import moment_start
 from longmix.likelihood.model import Model
-from longmix.likelihood.optimiser import Search
+from longmix.likelihood.optimiser import Search, minimise
 from longmix.parallel import add_up
 
 if TYPE_CHECKING:
@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 # Beyond this working value, a correlation's slope is lost in rounding.
 _ROUNDED = 11.0
 _LEAST_RATIO = 1e-5
+# Beyond this working value, a correlation matrix is practically singular.
+_SINGULAR = 6.0
+_SPIKE_NOTE = (
+    "So few units have all the occasions that the likelihood also rises toward a singular "
+    "residual covariance, which fits those units exactly. This is its highest regular maximum."
+)
 
 
 def search(
@@ -41,6 +47,8 @@ def search(
         found = climber.highest(first[None], thorough=start is None)
         if not np.isfinite(found.value[0]):
             raise ModelError(_impossible(constraint))
+        regular = _beside_spike(climber, first, found)
+        found = regular or found
         theta = (chart.theta(found.x) if constraint.hold else settled(model, found))[0]
         theta = _lifted(climber, theta)
         profile, gradient = _solution(climber, theta)
@@ -49,6 +57,9 @@ def search(
     latent = any(term.within for term in model.coding.random)
     converged = found.converged[0] and (latent or _least_residual_sd(model, theta)[1] > ROUNDING)
     converged = converged and not endless
+    notes: tuple[str, ...] = () if regular is None else (_SPIKE_NOTE,)
+    if not converged:
+        notes = (endless or _failure(model, chart, found),)
     return Estimate(
         likelihood,
         likelihood.method,
@@ -59,7 +70,7 @@ def search(
         converged=bool(converged),
         evaluations=len(climber.history),
         constraint=constraint,
-        notes=() if converged else (endless or _failure(model, chart, found),),
+        notes=notes,
         gradient=gradient,
         regular=bool(is_sharp(found)[0]),
     )
@@ -67,6 +78,32 @@ def search(
 
 def _weighted_start(part: Part) -> tuple[Array, int]:
     return part.rows.n * backfitted(part, moment_start(part)), part.rows.n
+
+
+def _beside_spike(climber: Climber, first: Array, found: Search) -> Search | None:
+    """A sharp maximum, if the search has run up a spike at a singular matrix of correlations.
+
+    With a parameter for each occasion or lag, there is such a spike whenever the units that have
+    some set of occasions are no more than those occasions. It is no estimate.
+    """
+    model, chart = climber.model, climber.chart
+    assert model.residual is not None
+    singular = _is_residual_correlation(model) & (np.abs(chart.theta(found.x)[0]) > _SINGULAR)
+    if not (model.residual.kernel.structure.needs_listed_occasions and singular.any()):
+        return None
+    theta, criterion, likelihood = chart.theta(found.x)[0], climber.criterion, climber.likelihood
+    if found.converged[0] and not _endless(climber, theta, _solution(climber, theta)[0]):
+        return None
+    starts = np.tile(first, (3, 1))
+    starts[1:, model.slices[-1]] = [model.residual.start(x, 0.8) for x in (0.1, 0.5)]
+    objective = chart.restrict(lambda x, _: likelihood.evaluate(x, criterion, exact=True)[1])
+    ends = [minimise(objective, phi[None], most_steps=30, radius=0.2) for phi in chart.phi(starts)]
+    sharp = [end for end in ends if is_sharp(end)[0]]
+    return min(sharp, key=lambda end: end.value[0], default=None)
+
+
+def _is_residual_correlation(model: Model) -> Mask:
+    return np.array([p.role == "serial" and p.factor is None for p in model.parameters])
 
 
 def _solution(climber: Climber, theta: Array) -> tuple[Profile, Array]:
@@ -81,8 +118,7 @@ def _solution(climber: Climber, theta: Array) -> tuple[Profile, Array]:
 def _endless(climber: Climber, theta: Array, profile: Profile) -> str | None:
     """A sentence if the likelihood still rises where correlations have rounded to their limit."""
     model = climber.model
-    own = np.array([p.role == "serial" and p.factor is None for p in model.parameters])
-    extreme = own & climber.chart.free & (np.abs(theta) > _ROUNDED)
+    extreme = _is_residual_correlation(model) & climber.chart.free & (np.abs(theta) > _ROUNDED)
     if not extreme.any():
         return None
     further = theta + extreme * np.sign(theta) / 2
