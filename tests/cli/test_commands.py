@@ -185,3 +185,25 @@ def test_slopes_margins_and_tests_at_the_mean(run):
     assert found["anova"]["Sex"]["p"] == pytest.approx(fit.anova(3, at="mean").loc["Sex", "p"])
     assert "--at age=8,14. For its slope, pass --trend" in run(f"{start} --emmeans age").err
     assert "--anova-at mean" in " ".join(run(f"{start} --anova-type 3").out.split())
+
+
+def test_a_file_may_name_its_columns_in_another_case(run):
+    sleep = lx.datasets.load("sleepstudy").assign(pi=2)
+    sleep.rename(columns=str.upper).to_csv("d.csv", index=False)
+    formula = '"Reaction ~ I(pi * Days) + (1 | Subject)" --json'
+    ran = run(f"fit d.csv {formula}")
+    assert ran.json["coef"] == pytest.approx(run(f"fit sleepstudy {formula}").json["coef"])
+    assert ran.err == "Read REACTION as Reaction, DAYS as Days and SUBJECT as Subject.\n"
+    assert "Reaction.9" in run("reshape d.csv --unit Subject --index Days --values Reaction").out
+
+
+def test_a_name_in_two_cases_is_not_guessed(run):
+    Path("d.csv").write_text("y,TIME,Time\n1,2,3\n2,4,1\n4,5,5\n")
+    assert "no column 'time'" in run('fit d.csv "y ~ time"').err
+
+
+def test_reshape_keeps_a_covariate_named_like_the_index_and_warns_of_a_stray(run):
+    Path("d.csv").write_text("id,Time,y0,y1\n1,30,1.5,<0.5\n2,45,2.5,3.5\n")
+    ran = run("reshape d.csv --unit id --index time")
+    assert ran.out.splitlines()[:2] == ["id,Time,time,y", "1,30,0,1.5"]
+    assert "'y1' was read as text, because of '<0.5'" in ran.err

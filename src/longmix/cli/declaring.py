@@ -10,6 +10,8 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
+from longmix.errors import ModelError, listing
+
 
 def option(heading: str, flag: str, metavar: str | None, help: str) -> Any:
     return typer.Option(
@@ -42,7 +44,17 @@ def expanded(command: Callable[..., None]) -> Callable[..., None]:
 
 
 class Command(TyperCommand):
-    """A command whose plain help groups its options."""
+    """A command whose plain help groups its options, and which explains words left over."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.allow_extra_args = True
+        if extra := super().parse_args(ctx, args):
+            raise ModelError(
+                f"Nothing takes {listing(map(repr, extra), 3)}. Put quotes around a formula, a "
+                "pattern or a name with spaces, and repeat an option for each of its values. "
+                "A switch such as --json takes no value."
+            )
+        return []
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         # Some versions of Typer put braces around a required argument, which invites typing them.

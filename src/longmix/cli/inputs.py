@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -12,11 +12,20 @@ import typer
 
 from longmix import datasets
 from longmix.cli.declaring import option
+from longmix.cli.terminal import note
 from longmix.cli.values import lists
-from longmix.errors import DataError, suggestion
+from longmix.errors import DataError, listing, suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def _not_a_formula(data: str) -> str:
+    # R and longmix's own functions take the formula first.
+    if "~" in data[1:] and not os.path.splitext(data)[1][1:].isalpha() and not os.path.exists(data):
+        raise DataError(f"DATA comes first, and then the formula: longmix fit data.csv {data!r}")
+    return data
+
 
 Data = Annotated[
     str,
@@ -24,8 +33,11 @@ Data = Annotated[
         metavar="DATA",
         help="A CSV, TSV, Excel, Parquet, SAS, Stata, SPSS or R file, - for standard input, or a "
         "name from `longmix datasets`.",
+        callback=_not_a_formula,
     ),
 ]
+_CONSTANT = "pi"
+"""In a formula, this needs no column."""
 _reading = partial(option, "Reading DATA (most files need none of these)")
 
 
@@ -68,15 +80,14 @@ class Reading:
     ] = None
 
     def words(self) -> list[str]:
-        """The options that were given, as they would be typed again."""
+        """The options that were given for the file, as they would be typed again."""
         words = []
-        for field in fields(self):
-            value = getattr(self, field.name)
+        for name, value in vars(self).items():
             if isinstance(value, bool):
                 words.append("--dayfirst" if value else "--monthfirst")
-            elif value is not None:
+            elif value is not None and name != "order":
                 items = value if isinstance(value, list) else [value]
-                words += [f"--{field.name}={item}" for item in items]
+                words += [f"--{name}={item}" for item in items]
         return words
 
 
@@ -91,9 +102,6 @@ class Needs:
     def matches(self, name: str) -> bool:
         return any(name == pattern or fnmatchcase(name, pattern) for pattern in self.patterns)
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.names or self.matches(name)
-
 
 def load(data: str, reading: Reading, needs: Needs) -> "pd.DataFrame":
     """The table that DATA names. Only the columns that are needed can stop its reading."""
@@ -101,16 +109,45 @@ def load(data: str, reading: Reading, needs: Needs) -> "pd.DataFrame":
     from longmix.io.reading import with_order
 
     order = lists("--order", reading.order, "visit=baseline,week4,end")
-    table = _bundled(data, reading) if _names_no_file(data) else _read(data, reading, needs)
-    # The formulas' constant pi is no column.
-    if missing := [name for name in needs.names if name not in table and name != "pi"]:
-        source = [data, *(word for word in reading.words() if not word.startswith("--order"))]
+    if _names_no_file(data):
+        table = _bundled(data, reading)
+    else:
+        names = [*needs.names, *order]
+        table = respelt(_read(data, reading, needs, names), names)
+    if missing := [name for name in needs.names if name not in table and name != _CONSTANT]:
         unit = next((name for name in reversed(needs.units) if name in table), None)
-        hint = wide_hint(table.columns, *missing, unit=unit, source=source)
+        hint = wide_hint(table.columns, *missing, unit=unit, source=[data, *reading.words()])
         advice = hint or suggestion(missing[0], table.columns)
         name = "standard input" if data == "-" else data
         raise DataError(f"There is no column {missing[0]!r} in {name}. {advice}")
     return with_order(table, order)
+
+
+def load_responses(data: str, reading: Reading, needs: Needs) -> tuple["pd.DataFrame", list[str]]:
+    """The table, and the columns that match the patterns without being in the model."""
+    table = load(data, reading, needs)
+    chosen = [name for name in table if needs.matches(name) and name not in needs.names]
+    if not chosen:
+        raise DataError(f"No column matches {listing(needs.patterns)}. There are {listing(table)}.")
+    return table, chosen
+
+
+def respelt(table: "pd.DataFrame", names: Iterable[str]) -> "pd.DataFrame":
+    """The table with the ``names`` that it has in another case, where that leaves no doubt."""
+    columns, wanted = _alike(table.columns), _alike(set(names) - {_CONSTANT})
+    pairs = ((columns[key], wanted[key]) for key in columns if key in wanted)
+    changes = {old[0]: new[0] for old, new in pairs if len(old) == len(new) == 1 and old != new}
+    if changes:
+        note(f"Read {listing(f'{old} as {new}' for old, new in changes.items())}.")
+    return table.rename(columns=changes) if changes else table
+
+
+def _alike(names: Iterable[str]) -> dict[str, list[str]]:
+    """Names in sets that differ only in case."""
+    sets: dict[str, list[str]] = {}
+    for name in names:
+        sets.setdefault(name.casefold(), []).append(name)
+    return sets
 
 
 def _names_no_file(data: str) -> bool:
@@ -126,18 +163,22 @@ def _bundled(name: str, reading: Reading) -> "pd.DataFrame":
             suggestion(name, datasets.names()) if not beside else f"Did you mean {beside[0]!r}?"
         )
         raise DataError(f"There is no file or bundled data set {name!r}. {advice}")
-    if unused := [word for word in reading.words() if not word.startswith("--order")]:
+    if unused := reading.words():
         raise DataError(f"{unused[0]} is for files, and {name} is a bundled data set.")
     return datasets.load(name)
 
 
-def _read(data: str, reading: Reading, needs: Needs) -> "pd.DataFrame":
+def _read(data: str, reading: Reading, needs: Needs, names: Sequence[str]) -> "pd.DataFrame":
     from longmix.io.options import Options
     from longmix.io.reading import read_with
 
     if data == "-" and sys.stdin is not None and sys.stdin.isatty():
         raise DataError("- reads standard input, but nothing is piped into it.")
-    ordered = lists("--order", reading.order, "")
+    folded = _alike(names)
+
+    def needed(name: str) -> bool:
+        return name.casefold() in folded or needs.matches(name)
+
     options = Options(
         format=reading.format,
         sheet=reading.sheet,
@@ -149,7 +190,7 @@ def _read(data: str, reading: Reading, needs: Needs) -> "pd.DataFrame":
         na=reading.na or (),
         text=reading.text or (),
         numeric=reading.numeric or (),
-        needed=lambda name: name in needs or name in ordered,
+        needed=None if "*" in needs.patterns else needed,
         identifiers=needs.units,
     )
     return read_with(data, options)

@@ -9,7 +9,7 @@ import typer
 
 import longmix as lx
 from longmix.cli.declaring import option
-from longmix.cli.inputs import Data, Needs, Reading, load
+from longmix.cli.inputs import Data, Needs, Reading, load, respelt
 from longmix.cli.outputs import Keeping, Printing, check_outputs
 from longmix.cli.terminal import emit, harmless, note
 from longmix.errors import DataError, check_choice, listing
@@ -90,6 +90,9 @@ def reshape(
     if to is not None:
         check_choice("--to", to, ("long", "wide"))
     table = load(data, reading, Needs(unit, unit, patterns=["*"]))
+    # In a wide table, a column named like the index is a covariate.
+    if table.duplicated(unit).any():
+        table = respelt(table, [*unit, index, *(values or ())])
     widen = to == "wide" if to else index in table
     shaped = (lx.to_wide if widen else lx.to_long)(table, unit, index, values or None)
     _write(shaped, output)

@@ -1,6 +1,5 @@
 """The commands that fit models: fit, bayes, gee and compare."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any
@@ -8,8 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import longmix as lx
-from longmix.cli.declaring import option
-from longmix.cli.inputs import Data, Reading, load
+from longmix.cli.inputs import Data, Reading, load, load_responses
 from longmix.cli.models import (
     Estimation,
     Means,
@@ -20,11 +18,12 @@ from longmix.cli.models import (
     Texts,
     model_option,
     needs_of,
+    tests_option,
 )
 from longmix.cli.outputs import Keeping, Printing
-from longmix.cli.terminal import with_flags
+from longmix.cli.presenting import present, present_fit, table_text
 from longmix.cli.values import given, priors_of
-from longmix.errors import DataError, ModelError, listing
+from longmix.errors import ModelError, check_choice
 
 Formula = Annotated[
     str,
@@ -44,14 +43,10 @@ Priors = Annotated[
     ),
 ]
 Jobs = Annotated[int | None, model_option("--jobs", "N", "Processes to use; -1 is all.")]
+Confint = Annotated[
+    Text, tests_option("--confint", "METHOD", "auto, profile, wald or bootstrap (table intervals).")
+]
 _WITHIN = 'Within-unit covariance: "ar1(week | id)", "us(visit | id)".'
-_TITLES = {
-    "anova": "Tests of terms",
-    "test": "Test",
-    "intervals": "Confidence intervals",
-    "emmeans": "Marginal means",
-    "contrasts": "Contrasts",
-}
 
 
 def fit(
@@ -69,15 +64,7 @@ def fit(
     ] = None,
     jobs: Jobs = None,
     tests: Tests,
-    confint: Annotated[
-        Text,
-        option(
-            "Tests and intervals",
-            "--confint",
-            "METHOD",
-            "profile, wald or bootstrap (table intervals).",
-        ),
-    ] = None,
+    confint: Confint = None,
     means: Means,
     printing: Printing,
     keeping: Keeping,
@@ -103,18 +90,16 @@ def fit(
     if responses:
         _refuse("--responses", confint=confint, **vars(means), **vars(tests), report=keeping.report)
         printing.check(data, ["coefficients"], keeping.save)
-        needs = replace(needs, patterns=responses)
-        table = load(data, reading, needs)
-        chosen = [name for name in table if needs.matches(name) and name not in needs.names]
-        if not chosen:
-            raise DataError(f"No column matches {listing(responses)}. There are {listing(table)}.")
+        table, chosen = load_responses(data, reading, replace(needs, patterns=responses))
         many = lx.fit_many(formula, table, responses=chosen, **arguments, **given(n_jobs=jobs))
         keeping.keep(many)
         printing.deliver({"coefficients": lambda: many.table}, many.__str__, many.to_dict)
         return
     if formula.lstrip().startswith("~"):
         raise ModelError('The formula has no response. Put one before ~, or add --responses "y*".')
-    if jobs is not None and confint not in ("profile", "bootstrap"):
+    if confint is not None:
+        check_choice("--confint", confint, ("auto", "profile", "wald", "bootstrap"))
+    if jobs is not None and confint in (None, "wald"):
         raise ModelError(
             "--jobs spreads out --responses, a profile or a bootstrap. Add one of them."
         )
@@ -122,7 +107,7 @@ def fit(
     asked = tests.tables(result) | means.tables(result, **tests.method())
     if confint is not None:
         asked["intervals"] = lambda: result().confint(method=confint, **given(n_jobs=jobs))
-    _present_fit(data, result, asked, tests.method(), printing, keeping)
+    present_fit(data, result, asked, tests.method(), printing, keeping)
 
 
 def gee(
@@ -157,7 +142,7 @@ def gee(
     arguments = model.arguments() | given(working=working, probability_weights=probability_weights)
     result = cache(lambda: lx.gee(formula, load(data, reading, needs), **arguments))
     asked = tests.tables(result) | means.tables(result, **tests.method())
-    _present_fit(data, result, asked, tests.method(), printing, keeping)
+    present_fit(data, result, asked, tests.method(), printing, keeping)
 
 
 def bayes(
@@ -192,7 +177,7 @@ def bayes(
     def values() -> dict[str, Any]:
         return {"loglik": None} | result().to_dict()
 
-    _present(data, result, own, asked, {}, values, printing, keeping)
+    present(data, result, own, asked, {}, values, printing, keeping)
 
 
 def compare(
@@ -252,67 +237,10 @@ def compare(
     rows = [stated[label] | row for label, row in comparison.to_dict("index").items()]
     values = {"models": rows, "notes": comparison.attrs.get("notes", ())}
     printing.deliver(
-        {"comparison": lambda: comparison}, lambda: _text("", comparison), lambda: values
+        {"comparison": lambda: comparison}, lambda: table_text("", comparison), lambda: values
     )
 
 
 def _refuse(flag: str, **others: Any) -> None:
     if stated := [name for name, value in others.items() if value not in (None, False, [])]:
         raise ModelError(f"--{stated[0].replace('_', '-')} does not apply with {flag}.")
-
-
-def _present_fit(
-    data: str,
-    result: Callable[[], Any],
-    asked: Tables,
-    method: dict[str, Any],
-    printing: Printing,
-    keeping: Keeping,
-) -> None:
-    def values() -> dict[str, Any]:
-        table = result().coef_table(**method)
-        return result().to_dict() | {"se": table["se"], "coefficients": table}
-
-    own: Tables = {
-        "coefficients": lambda: result().coef_table(**method),
-        "parameters": lambda: result().parameters,
-    }
-    _present(data, result, own, asked, method, values, printing, keeping)
-
-
-def _present(
-    data: str,
-    result: Callable[[], Any],
-    own: Tables,
-    asked: Tables,
-    method: dict[str, Any],
-    values: Callable[[], dict[str, Any]],
-    printing: Printing,
-    keeping: Keeping,
-) -> None:
-    """Check the outputs, and only then fit. ``own`` tables are in the summary; ``asked`` follow."""
-    printing.check(data, [*own, *asked], keeping.report, keeping.save)
-    asked = {name: cache(table) for name, table in asked.items()}
-    titled = {_TITLES[name]: table() for name, table in asked.items()}
-    keeping.keep(result(), **method, **given(tables=titled or None))
-    printing.deliver(
-        own | asked,
-        lambda: "\n\n".join(
-            [str(result().summary(**method)), *map(_text, titled, titled.values())]
-        ),
-        lambda: values() | {name: _records(table()) for name, table in asked.items()},
-    )
-
-
-def _records(table: Any) -> Any:
-    """A table whose rows have several labels, as a list of rows: JSON's keys are single strings."""
-    from longmix.io.writing import flatten
-
-    return flatten(table) if table.index.nlevels > 1 else table
-
-
-def _text(title: str, table: Any) -> str:
-    from longmix.tables import Section
-
-    notes = [with_flags(note) for note in table.attrs.get("notes", ())]
-    return Section(title, table=table, notes=notes).text()

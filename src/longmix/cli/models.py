@@ -14,7 +14,7 @@ Text = str | None
 Texts = list[str] | None
 Tables = dict[str, Callable[[], Any]]
 model_option = partial(option, "Model")
-_tests = partial(option, "Tests and intervals")
+tests_option = partial(option, "Tests and intervals")
 _means = partial(option, "Marginal means")
 
 
@@ -92,21 +92,26 @@ def needs_of(
 class Tests:
     df: Annotated[
         Text,
-        _tests(
+        tests_option(
             "--df",
             "METHOD",
             "satterthwaite, kenward-roger, between-within, containment or asymptotic.",
         ),
     ] = None
-    vcov: Annotated[Text, _tests("--vcov", "KIND", "model, or a sandwich: cr0, cr2 or cr3.")] = None
-    anova: Annotated[bool, _tests("--anova", None, "Test each term (table anova).")] = False
-    anova_type: Annotated[int | None, _tests("--anova-type", "2|3", "2 is the default.")] = None
+    vcov: Annotated[
+        Text, tests_option("--vcov", "KIND", "model, or a sandwich: cr0, cr2 or cr3.")
+    ] = None
+    anova: Annotated[bool, tests_option("--anova", None, "Test each term (table anova).")] = False
+    anova_type: Annotated[int | None, tests_option("--anova-type", "2|3", "2 is the default.")] = (
+        None
+    )
     anova_at: Annotated[
-        Text, _tests("--anova-at", "zero|mean", "Where type 3 holds covariates; zero by default.")
+        Text,
+        tests_option("--anova-at", "zero|mean", "Where type 3 holds covariates; zero by default."),
     ] = None
     test: Annotated[
         Texts,
-        _tests(
+        tests_option(
             "--test", "TEXT", 'A hypothesis: "Days = 10". Several are tested jointly (table test).'
         ),
     ] = None

@@ -69,5 +69,5 @@ def with_flags(message: str) -> str:
         return f"--{found[1].replace('_', '-')} {found[2] or ''}".strip()
 
     message = _AT.sub(lambda at: f"--at {shlex.quote(at[1])}={at[2].replace(' ', '')}", message)
-    message = message.replace('at="mean"', "--anova-at mean")
+    message = message.replace('at="mean"', "--anova-at mean").replace("n_jobs=", "--jobs ")
     return _KEYWORD.sub(flag, _WITH_FLAG.sub(r"\1", message))

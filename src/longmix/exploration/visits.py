@@ -104,14 +104,14 @@ def _groups(
     codes, groups = _code(table[by])
     if len(groups) > MOST_GROUPS:
         raise DataError(
-            f"{by!r} has {len(groups):,} distinct values, and by= compares at most {MOST_GROUPS} "
-            "groups. Cut it into a few categories."
+            f"{by!r} has {len(groups):,} distinct values, and by= (--by) compares at most "
+            f"{MOST_GROUPS} groups. Cut it into a few categories."
         )
     group_of_unit[unit] = codes
     if (changing := unit[group_of_unit[unit] != codes]).size:
         raise DataError(
-            f"{by!r} changes within unit {units[changing[0]]}, but by= sorts whole units into "
-            "groups. Use a column that is fixed for each unit, such as its first value."
+            f"{by!r} changes within unit {units[changing[0]]}, but by= (--by) sorts whole units "
+            "into groups. Use a column that is fixed for each unit, such as its first value."
         )
     return group_of_unit, groups
 

@@ -131,7 +131,8 @@ def _from_labels(column: Column, options: Options) -> Any:
     if options.needed is None and looks_numeric(texts[:_SAMPLE]) and (others := strays(texts)):
         warnings.warn(
             f"{column.name!r} was read as text, because of {listing(map(repr, others), 3)}. "
-            "Read such values as missing with na=, or say that text is meant with text=.",
+            "Read such values as missing with na= (--na), or say that text is meant with "
+            "text= (--text).",
             LongmixWarning,
             stacklevel=2,
         )

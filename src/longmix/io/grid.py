@@ -86,7 +86,7 @@ class Grid:
         stored = None if self.stored is None else self.stored.filter(kept)
         return type(self)(names, self.cells.filter(kept), self.rows[rows], stored)
 
-    def by_column(self, values: Any) -> np.ndarray:
+    def by_column(self, values: Any) -> Any:
         """A value for each cell, as (columns, rows)."""
         return np.asarray(values).reshape(len(self.names), len(self.rows))
 
@@ -149,7 +149,9 @@ def _check_no_totals(grid: Grid, options: Options, source: str) -> None:
 def _summaries(grid: Grid) -> Iterator[tuple[Column, str]]:
     """Words such as "Total" that a column has once, near its end, or among numbered units."""
     last = grid.select(np.ones(len(grid.names), bool), grid.rows >= grid.rows[-_LAST_ROWS:][0])
-    for place, row in np.argwhere(last.by_column(pc.match_substring_regex(last.cells, _SUMMARY))):
+    # Arrow compiles a pattern anew for each piece of an array.
+    worded = pc.match_substring_regex(last.cells.combine_chunks(), _SUMMARY)
+    for place, row in np.argwhere(last.by_column(worded)):
         column, text = grid.column(place), last.column(place).cells[row].as_py()
         if pc.sum(pc.equal(column.cells, text)).as_py() == 1:
             yield column, text

@@ -44,7 +44,8 @@ class Options:
         return self.needed is None or self.needed(name)
 
     def identifies(self, name: str) -> bool:
-        return name not in self.numeric and (name in self.identifiers or names_identifier(name))
+        stated = name.casefold() in map(str.casefold, self.identifiers)
+        return name not in self.numeric and (stated or names_identifier(name))
 
 
 def _is_separator(sep: object) -> bool:

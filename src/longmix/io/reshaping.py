@@ -39,7 +39,9 @@ def to_wide(data: Any, unit: Names, index: str, values: Names = None) -> pd.Data
     varies = np.array([(units[column].nunique() > 1).any() for column in others], bool)
     measures = named or list(others[varies])
     if not measures:
-        raise DataError("No column varies within a unit. Name the measures with values=.")
+        raise DataError(
+            "No column varies within a unit. Name the measures with values= (--values)."
+        )
     occasion, labels = _ordered_occasions(table[index])
     _check_size(units.ngroups, len(labels), len(measures), index)
     rows = np.full((len(labels), units.ngroups), -1)
