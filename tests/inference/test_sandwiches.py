@@ -10,7 +10,7 @@ import longmix as lx
 from longmix.arrays import differences
 from longmix.design import Spec, build, build_chunks
 from longmix.gees.fitting import solve
-from longmix.inference import sandwich
+from longmix.inference import bell_mccaffrey, sandwich
 from longmix.likelihood.fitting import likelihood_for
 from longmix.parallel import LocalChunks
 from longmix.results.fits.fit import Fit
@@ -126,7 +126,7 @@ def test_an_infinite_coefficient_is_not_made_significant():
 
 
 def test_a_joint_test_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(sandwich, "MOST_JOINT", 19)
+    monkeypatch.setattr(bell_mccaffrey, "MOST_JOINT", 19)
     with pytest.raises(lx.ModelError, match="containment"):
         lx.fit("y ~ factor(visit) + (1 | id)", DATA).anova(vcov="cr2")
 
@@ -147,3 +147,28 @@ def test_satterthwaites_joint_test_is_mmrms(tmp_path):
         # From mmrm's df_md() with vcov = "Empirical-Bias-Reduced".
         assert_allclose([found.den_df, found.statistic], [155.46175, 0.532275], rtol=1e-5)
     assert "Hotelling" in fit.anova(vcov="cr2").notes[-1]
+
+
+@pytest.mark.parametrize(("vcov", "power"), [("cr0", 0), ("cr2", 0.5), ("cr3", 1)])
+def test_units_with_fewer_rows_than_coefficients_give_the_dense_formulas(vcov, power):
+    noise = np.random.default_rng(0).normal(size=(14, len(DATA)))
+    data = DATA.assign(**{f"z{j}": z for j, z in enumerate(noise)})
+    fit = lx.fit(f"y ~ time + {' + '.join(data.columns[-14:])} + (1 | id)", data)
+    G, y = dense_parts(fit, DATA.id.to_numpy(), power)
+    table, products = fit.coef_table(vcov=vcov), np.einsum("ian,jan->aij", G, G)
+    assert_allclose(table["se"] ** 2, np.square(G @ y).sum(0), rtol=1e-7)
+    df = np.einsum("aii->a", products) ** 2 / np.square(products).sum((1, 2))
+    assert_allclose(table["df"], df, rtol=1e-7)
+    assert_allclose(fit.anova(vcov=vcov)["den_df"], df[1:], rtol=1e-7)
+    G = G[:, 1:4]
+    G = np.linalg.inv(np.linalg.cholesky(np.einsum("ian,ibn->ab", G, G))) @ G
+    K = np.einsum("isn,jtn->stij", G, G)
+    eta = 12 / (np.einsum("stij,tsij->", K, K) + np.einsum("ssij,ttij->", K, K))
+    assert fit.test(np.eye(16)[1:4], vcov=vcov)["den_df"].item() == pytest.approx(eta - 2)
+
+
+def test_made_up_units_stand_for_units_of_few_rows():
+    data = cohort(units=300).assign(level=lambda d: np.arange(len(d)) % 10)
+    wald = lx.gee("y ~ x + time + factor(level)", data, working="cs(1 | id)")._state.wald()
+    L = np.random.default_rng(0).normal(size=(300, 12))
+    assert_allclose(wald.df(L)[:5], wald.df(L[:5]), rtol=1e-8)

@@ -17,21 +17,19 @@ from longmix.inference.wald import FTest, Wald
 def term_tests(wald: Wald, kind: Any, at: Any) -> tuple[dict[str, FTest], list[str]]:
     """Each term's test of type ``kind``, and sentences on what was tested."""
     check_choice("type", kind, (2, 3, "2", "3", "II", "III"))
-    estimate, second = wald.estimate, kind in (2, "2", "II")
-    model, coding = estimate.model, estimate.model.coding
-    values = _values(coding, at)
+    model, second = wald.estimate.model, kind in (2, "2", "II")
+    coding, values = model.coding, _values(model.coding, at)
     terms = expand(coding, len(model.means) or 1, {} if second else _origins(coding, values))
     labels = [label for label, factors in terms.factors.items() if factors]
+    hypotheses = {label: terms.hypothesis(label, 2 if second else 3) for label in labels}
     if second:
-        hypotheses = {label: terms.type_2(label) for label in labels}
         notes = ["Type 2 tests: each term after all others that do not contain it."]
     else:
-        hypotheses = {label: terms.type_3(label) for label in labels}
         notes = ["Type 3 tests: each term with the levels of other factors weighted equally."]
         notes += _held(coding, values)
     if empty := [label for label, L in hypotheses.items() if not len(L)]:
         notes.append(f"Not estimable apart from the other terms: {listing(empty)}.")
-    return {label: wald.test(L, L @ estimate.beta) for label, L in hypotheses.items()}, notes
+    return wald.tests(hypotheses), notes
 
 
 def _values(coding: Coding, at: Any) -> dict[str, float]:
@@ -57,7 +55,8 @@ def _origins(coding: Coding, values: dict[str, float]) -> dict[str, Array]:
     fixed = coding.fixed
     row = {name: [x.levels[0]] for name, x in coding.variables.items() if x.levels}
     row |= {name: [value] for name, value in values.items()}
-    nodes = [x for x in coding.plan.formula.fixed.factors if x.text in _interacting(coding)]
+    interacting = _interacting(coding)
+    nodes = [x for x in coding.plan.formula.fixed.factors if x.text in interacting]
     alone = (replace(fixed, blocks=(Block(x.text, (x,), (False,)),)) for x in nodes)
     columns = (replace(coding, fixed=one).written(row)[0] for one in alone)
     return {node.text: column for node, column in zip(nodes, columns, strict=True)}
@@ -76,7 +75,7 @@ def _held(coding: Coding, values: dict[str, float]) -> list[str]:
         terms = [term for term, own in coding.fixed.factors.items() if set(own) & set(factors)]
         used = {name for term in terms for name in coding.fixed.variables[term]}
         held = listing(f"{name} = {value:.6g}" for name, value in values.items() if name in used)
-        return [f"Lower-order terms are tested at {held}."] * bool(factors)
+        return [f"Lower-order terms are tested at {held}."] if factors else []
     notes = []
     for label in factors:
         note = f"Terms that interact with {label} are tested at {label} = 0"

@@ -6,6 +6,7 @@ redundant. Those columns are written in terms of the fit's, and the rest is line
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
 
@@ -41,7 +42,35 @@ class Terms:
     """1 if a column of ones, for an ordinal model's cut points, precedes the working ones."""
     means: int
 
-    def type_2(self, term: str) -> Array:
+    def hypothesis(self, term: str, kind: int) -> Array:
+        """Rows on the working coefficients. A multinomial model has a copy for each mean."""
+        if (own := self._own_columns.get(term)) is not None:
+            L = self._written[own]
+        else:
+            L = self._type_2(term) if kind == 2 else self._type_3(term)
+        L = _orthonormal(L, L @ self.scaled @ self.columns[term], self.later[term])
+        return np.kron(np.eye(self.means), L[:, self.lead :]).astype(float)
+
+    @cached_property
+    def _written(self) -> Array:
+        """The scaled written coefficients in terms of the working ones."""
+        return np.linalg.inv(self.scaled)
+
+    @cached_property
+    def _own_columns(self) -> dict[str, Mask]:
+        """The written columns of each term that shares none, and that no other term contains.
+
+        Either type tests just their coefficients, which spares most covariates a P^3 solution.
+        """
+        used = {t: (np.abs(self._joined([t])) > 1e-9).any(1) for t in self.factors}
+        shared = np.sum(list(used.values()), axis=0) > 1
+        return {
+            term: used[term]
+            for term, own in self.factors.items()
+            if not (used[term] & shared).any() and not any(own < x for x in self.factors.values())
+        }
+
+    def _type_2(self, term: str) -> Array:
         """What the term's columns add, by least squares, to all that do not contain it.
 
         Weighting rows by the fitted covariance would let the data choose the hypothesis, which
@@ -51,12 +80,9 @@ class Terms:
         others = _span(self._joined([t for t in self.factors if not own <= self.factors[t]]))
         added = self._joined([term])
         added = _span(added - others @ (others.T @ added))
-        L = np.linalg.qr(self.scaled @ np.hstack([others, added]))[0].T[others.shape[1] :]
-        return self._working(
-            _orthonormal(L, L @ self.scaled @ self.columns[term], self.later[term])
-        )
+        return np.linalg.qr(self.scaled @ np.hstack([others, added]))[0].T[others.shape[1] :]
 
-    def type_3(self, term: str) -> Array:
+    def _type_3(self, term: str) -> Array:
         """Estimable contrasts of the term, weighted equally over factors that it is crossed with.
 
         They involve only the term and those that contain it, and are orthogonal to the
@@ -71,15 +97,10 @@ class Terms:
         added = _span(wide - narrow @ (narrow.T @ wide))
         G = np.hstack([self.columns[t] for t in (term, *above)])
         added = added - narrow @ np.linalg.lstsq(G.T @ narrow, G.T @ added)[0]
-        L = _orthonormal(added.T, added.T @ self.columns[term], self.later[term])
-        return self._working(L @ np.linalg.inv(self.scaled))
+        return added.T @ self._written
 
     def _joined(self, terms: list[str]) -> Array:
         return np.hstack([self.scaled[:, :0], *(self.columns[t] / self.sizes[t] for t in terms)])
-
-    def _working(self, rows: Array) -> Array:
-        """Each mean of a multinomial model has its own copy of the hypothesis."""
-        return np.kron(np.eye(self.means), rows[:, self.lead :]).astype(float)
 
 
 def expand(coding: Coding, means: int, origins: Mapping[str, Array]) -> Terms:

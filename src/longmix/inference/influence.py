@@ -8,15 +8,12 @@ from longmix.arrays import Array, Codes
 from longmix.design import Factor
 from longmix.errors import ModelError
 from longmix.inference.nesting import codes, crossed_pair, factors
-from longmix.inference.sandwich import inverse_power
 from longmix.inference.units import Units, information_axes, locations, units_of
 from longmix.likelihood.estimate import Estimate
 from longmix.parallel import cut, map_jobs
 from longmix.simulation.refitting import refit_design
 
 MOST_REFITS = 10_000
-# At a leverage this near 1, the other units leave some coefficient undetermined.
-_ALONE = 1e-6
 
 
 class Influence(NamedTuple):
@@ -74,22 +71,23 @@ def by_refitting(estimate: Estimate, factor: Factor | None, n_jobs: int | None) 
 
 def _adjusted(units: Units, root: Array) -> tuple[Codes, Array, Array]:
     """Each unit's code, leverage and scores, with (I - J_i)^-1 applied to those of beta."""
-    P, leverages, adjusted = len(root), [], []
-    for scores, J in units.batches(root):
-        A, exact = inverse_power(J, 1.0)
-        lead = (A @ scores[:, :P, None])[..., 0]
-        if exact.any():
-            lead[np.linalg.eigvalsh(J)[:, -1] > 1 - _ALONE] = np.nan
-        adjusted.append(np.hstack([lead, scores[:, P:]]))
-        leverages.append(np.einsum("uii->u", J))
-    return units.codes(P), np.concatenate(leverages), np.vstack(adjusted)
+    leverages, adjusted = [], []
+    for batch in units.batches(root):
+        found = batch.adjustment(1.0)
+        # The other units leave some coefficient undetermined.
+        found.scores[found.alone] = np.nan
+        adjusted.append(found.scores)
+        leverages.append(np.einsum("uii->u", batch.core))
+    return units.codes(), np.concatenate(leverages), np.vstack(adjusted)
 
 
 def _without(units: Codes, estimate: Estimate, group: Codes) -> Array:
     beta = np.full((len(units), len(estimate.beta)), np.nan)
     for row, unit in zip(beta, units, strict=True):
         design = estimate.design.subset(group != unit)
-        X = design.rows.X - (estimate.model.coding.fixed.centre is not None) * design.rows.X.mean(0)
+        X = design.rows.X
+        if estimate.model.coding.fixed.centre is not None:
+            X = X - X.mean(0)
         if (np.linalg.eigvalsh(X.T @ X) > 1e-9 * len(X)).all():
             found = refit_design(estimate, design)
             row[:] = np.nan if found is None else found.beta

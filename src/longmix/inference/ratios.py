@@ -76,7 +76,8 @@ def default_test(pair: Pair) -> str:
     units = min((f.size for f in factors(large.model.coding)), default=large.design.nobs)
     # The mixture errs on the safe side. Off the boundary, each parameter adds to the excess.
     enough = 0 if nesting.edges.count else _UNITS_A_PARAMETER * nesting.others
-    enough = max(enough, _FEW_UNITS * bool(len(nesting.mean.L)))
+    if len(nesting.mean.L):
+        enough = max(enough, _FEW_UNITS)
     doubtful = units < enough or not nesting.edges.regular
     worthwhile = large.design.nobs <= _AFFORDABLE_ROWS and _OPEN[0] < chisq(pair).p < _OPEN[1]
     return "bootstrap" if doubtful and worthwhile else "chisq"
@@ -148,8 +149,7 @@ def _cleaned(ratios: Array | float) -> Array:
 
 
 def _den_df(pair: Pair) -> float:
-    wald, L = wald_for(pair.given), pair.nesting.mean.L
-    return float(wald.rule.joint(L)[0] if len(L) > 1 else wald.df(L)[0])
+    return float(wald_for(pair.given).joint_df(pair.nesting.mean.L)[0])
 
 
 def _tail(statistic: float, nesting: Nesting) -> float:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from longmix.arrays import Array, Codes
 from longmix.design import Factor, Rows
 from longmix.gees.equations import Equations, Working
+from longmix.gees.part import Part as GeePart
+from longmix.inference.leverages import Batch
 from longmix.inference.nesting import codes
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
@@ -19,9 +21,6 @@ from longmix.likelihood.marginal.likelihood import MarginalLikelihood
 from longmix.likelihood.model import Model
 from longmix.linalg.panels import Panel, find_runs, make_panels
 from longmix.parallel import Chunks, add_up
-
-if TYPE_CHECKING:
-    from longmix.gees.part import Part as GeePart
 
 # Of a batch's matrices.
 _FLOATS = 2**17
@@ -34,10 +33,10 @@ class Units(Protocol):
     def total(self) -> Array:
         """The sum of their information in beta, (P, P)."""
 
-    def batches(self, root: Array) -> Iterator[tuple[Array, Array]]:
-        """Scores, (units, P or P + q), and information, (units, P, P), in root^-1 beta."""
+    def batches(self, root: Array) -> Iterator[Batch]:
+        """Their scores and informations in root^-1 beta."""
 
-    def codes(self, P: int) -> Codes:
+    def codes(self) -> Codes:
         """The units in the order of their ``batches``, by their places in the factor's labels."""
 
 
@@ -59,9 +58,8 @@ def units_of(estimate: Estimate, factor: Factor | None) -> Chunks[Units]:
         return likelihood.parts.transform(_gaussian, estimate.beta, estimate.theta, factor)
     assert isinstance(likelihood, MarginalLikelihood)
     if estimate.model.terms:
-        return likelihood.surface.parts.transform(
-            _integrated, estimate.model, x, estimate.nodes or 1
-        )
+        nodes = estimate.nodes or 1
+        return likelihood.surface.parts.transform(_integrated, estimate.model, x, nodes)
     return estimate.design.parts.transform(_independent, estimate.model, x, factor)
 
 
@@ -77,24 +75,21 @@ class RowSums:
     def total(self) -> Array:
         return (self.X if self.U is None else self.U) @ self.X.T
 
-    def batches(self, root: Array) -> Iterator[tuple[Array, Array]]:
-        for panel in self._panels(len(root)):
-            places, present = panel.rows.T, panel.present.T[..., None]
-            shape = (*places.shape, len(root))
-            X = (np.take(self.X, places.ravel(), 1).T @ root).reshape(shape) * present
-            U = (
-                X
-                if self.U is None
-                else (np.take(self.U, places.ravel(), 1).T @ root).reshape(shape)
-            )
-            yield ((self.r[places][..., None] * present).mT @ U)[:, 0], U.mT @ X
+    def batches(self, root: Array) -> Iterator[Batch]:
+        def by_unit(columns: Array, places: Codes) -> Array:
+            return (np.take(columns, places.ravel(), 1).T @ root).reshape(*places.shape, len(root))
 
-    def codes(self, P: int) -> Codes:
-        return np.concatenate([self.group[panel.rows[0]] for panel in self._panels(P)])
+        for panel in self._panels():
+            places, present = panel.rows.T, panel.present.T
+            X = by_unit(self.X, places) * present[..., None]
+            U = X if self.U is None else by_unit(self.U, places)
+            yield Batch.of_rows(X, U, self.r[places] * present)
 
-    def _panels(self, P: int) -> list[Panel]:
-        runs, units = find_runs(self.group), _FLOATS // (P * P + 1) + 1
-        return make_panels(runs, min(units * len(self.r) // len(runs.sizes), 8 * units))
+    def codes(self) -> Codes:
+        return np.concatenate([self.group[panel.rows[0]] for panel in self._panels()])
+
+    def _panels(self) -> list[Panel]:
+        return make_panels(find_runs(self.group), _FLOATS // (len(self.X) + 1) + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,18 +101,18 @@ class Listed:
     def total(self) -> Array:
         return self.information.sum(0)
 
-    def batches(self, root: Array) -> Iterator[tuple[Array, Array]]:
+    def batches(self, root: Array) -> Iterator[Batch]:
         step = _FLOATS // (root.size + 1) + 1
         for start in range(0, len(self.scores), step):
             on_beta, on_theta = np.hsplit(self.scores[start : start + step], [len(root)])
             information = self.information[start : start + step]
-            yield np.hstack([on_beta @ root, on_theta]), root.T @ information @ root
+            yield Batch(np.hstack([on_beta @ root, on_theta]), root.T @ information @ root)
 
-    def codes(self, P: int) -> Codes:
+    def codes(self) -> Codes:
         return self.places
 
 
-def _whitened(part: "GeePart", x: Array, working: Working) -> Units:
+def _whitened(part: GeePart, x: Array, working: Working) -> Units:
     with np.errstate(all="ignore"):
         F = np.hstack([piece.whitened(working.alpha) for piece in part.at(x)])
     F /= np.sqrt(working.scale)
@@ -131,34 +126,29 @@ def _gaussian(part: Part, beta: Array, theta: Array, factor: Factor | None) -> U
     return RowSums(codes(rows, model.coding, factor), rows.X.T, deviations(rows, beta), U)
 
 
-def _integrated(integrator: Integrator, model: Model, x: Array, nodes: int) -> Units:
-    return Listed(*_terms(integrator, model, x, nodes))
-
-
 def _independent(rows: Rows, model: Model, x: Array, factor: Factor | None) -> Units:
     group = codes(rows, model.coding, factor)
     runs = find_runs(group)
     ordered = rows if runs.order is None else rows.take(runs.order)
-    found = _terms(IndependentIntegrator(ordered, model), model, x, 1)[1:]
+    found = _integrated(IndependentIntegrator(ordered, model), model, x, 1)
     firsts = runs.bounds[:-1]
-    return Listed(group[runs.rows(firsts)], *(np.add.reduceat(field, firsts) for field in found))
+    sums = (np.add.reduceat(field, firsts) for field in (found.scores, found.information))
+    return Listed(group[runs.rows(firsts)], *sums)
 
 
-def _terms(
-    integrator: Integrator, model: Model, x: Array, nodes: int
-) -> tuple[Codes, Array, Array]:
+def _integrated(integrator: Integrator, model: Model, x: Array, nodes: int) -> Listed:
     """The units; their scores, with the ``locations`` first, and the information in those."""
     lead, P = locations(model), len(model.coefficient_names)
     with np.errstate(all="ignore"):
         found = integrator.by_unit(x, nodes)
-        information = np.pad(found.information, [(0, 0), *[(0, len(lead) - P)] * 2])
+        information = found.information
         if len(lead) > P:
+            information = np.pad(information, [(0, 0), (0, 1), (0, 1)])
             moved = integrator.by_unit(x + _STEP * np.eye(len(x))[lead[P]], nodes)
-            information[:, P] = information[:, :, P] = (found.scores - moved.scores)[
-                :, lead
-            ] / _STEP
+            change = (found.scores - moved.scores) / _STEP
+            information[:, P] = information[:, :, P] = change[:, lead]
     scores = np.hstack([found.scores[:, lead], np.delete(found.scores, lead, 1)])
-    return found.units, scores, information
+    return Listed(found.units, scores, information)
 
 
 def information_axes(units: Chunks[Units]) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """A covariance of the estimate and a rule for df: all that Wald tests and intervals need."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -84,7 +85,18 @@ class Wald:
             found[finite] = self.rule.single(L[finite])
         return found
 
-    def test(self, L: Array, departures: Array) -> FTest:
+    def joint_df(self, L: Array) -> tuple[float, float]:
+        """The df of independent rows together, and a factor for their F statistic."""
+        return self.rule.joint(L) if len(L) > 1 else (self.df(L)[0], 1.0)
+
+    def tests(self, hypotheses: Mapping[str, Array]) -> dict[str, FTest]:
+        """The test of L beta = 0 for each L. Those of one row share one pass for their df."""
+        single = {label: L for label, L in hypotheses.items() if len(L) == 1}
+        rows = np.reshape(list(single.values()), (len(single), len(self.vcov)))
+        dfs, beta = dict(zip(single, self.df(rows), strict=True)), self.estimate.beta
+        return {label: self.test(L, L @ beta, dfs.get(label)) for label, L in hypotheses.items()}
+
+    def test(self, L: Array, departures: Array, den_df: float | None = None) -> FTest:
         """The F test that functions which lie ``departures`` from their null values are null.
 
         Rows that others imply are not counted. The statistic is NaN where the covariance has too
@@ -101,7 +113,7 @@ class Wald:
             return FTest(r, np.nan, np.nan, np.nan)
         squares = (np.linalg.solve(R.T, departures) @ axes) ** 2 / variances
         with np.errstate(all="ignore"):
-            den_df, factor = self.rule.joint(L) if r > 1 else (self.df(L)[0], 1.0)
+            den_df, factor = self.joint_df(L) if den_df is None else (den_df, 1.0)
         statistic = float(factor * squares.mean())
         return FTest(r, float(den_df), statistic, f_tail(statistic, r, den_df))
 
