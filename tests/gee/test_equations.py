@@ -9,6 +9,7 @@ from scipy.special import expit, xlogy
 
 import longmix as lx
 from longmix.gees import equations, series
+from longmix.gees.part import Pearson
 
 DATA = cohort(units=40).reset_index(drop=True)
 DATA["count"] = np.random.default_rng(0).poisson(np.exp((DATA.y - 8) / 3))
@@ -265,3 +266,17 @@ def test_intervals_are_the_coefficient_tables():
         fit.confint("profile")
     with pytest.raises(lx.ModelError, match=r"cs\(1 \| id\)"):
         lx.gee("y ~ time", DATA, working="exchangeable")
+
+
+@pytest.mark.parametrize("working", ["ar1(visit | id)", "car1(time | id, by=arm)"])
+def test_recursions_along_a_series_equal_the_sums_over_its_pairs(working, monkeypatch):
+    data, found = DATA.assign(w=1 + DATA.time.abs()), []
+    for short in (0, 100):
+        monkeypatch.setattr(series, "_SHORT", short)
+        fit = lx.gee("count ~ x", data, family="poisson", working=working, probability_weights="w")
+        estimate = fit._estimate
+        x, solved = np.r_[estimate.beta, estimate.theta], estimate.likelihood
+        sums = solved.total(Pearson.correlation_equations, x, solved.working.alpha / 2, 1.3)
+        found.append([fit.coef, fit.parameters["estimate"], *sums])
+    for chained, paired in zip(*found, strict=True):
+        assert_allclose(chained, paired, rtol=1e-6)

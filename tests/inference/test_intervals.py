@@ -11,7 +11,7 @@ from scipy import stats
 from support import load
 
 import longmix as lx
-from longmix.inference.roots import Ascent
+from longmix.inference.ascent import Ascent
 from longmix.results.fits.state import FitState
 from longmix.simulation import draw_design, refitting
 

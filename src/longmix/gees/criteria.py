@@ -4,6 +4,7 @@ import numpy as np
 
 from longmix.arrays import Array
 from longmix.gees.equations import Equations
+from longmix.gees.part import Pearson
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
 
@@ -19,7 +20,7 @@ def quasi_criteria(estimate: Estimate, robust: Array) -> tuple[float, float]:
         penalty = np.vdot(equations.information(estimate), robust)
         return float(2 * penalty - 2 * equations.logliks(x[None], None)[0]), float(penalty)
     assert isinstance(equations, Equations)
-    deviance, log_variances, information = equations.total("quasi_fit", x)
+    deviance, log_variances, information = equations.total(Pearson.quasi_fit, x)
     P, n = len(information), estimate.design.nobs
     penalty = np.vdot(information, robust[:P, :P])
     if not estimate.model.family.discrete:

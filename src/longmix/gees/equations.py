@@ -1,7 +1,9 @@
 """The estimating equations of a design, and their solution."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,7 +12,8 @@ from longmix.arrays import Array, Codes
 from longmix.covariance import Sites
 from longmix.design import Design
 from longmix.errors import DataError, ModelError
-from longmix.gees.part import Part
+from longmix.gees.part import Part, Pearson
+from longmix.gees.series import is_chain
 from longmix.likelihood.estimate import Conditional, Constraint, Estimate
 from longmix.likelihood.marginal.diagnosis import unbounded_coefficients
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
@@ -20,7 +23,7 @@ from longmix.parallel import add_up
 
 MOST_PAIRS = 20_000_000
 LEAST_REACH = 50
-"""In series with more pairs than the first, only rows this far apart or less are paired."""
+"""Where more pairs than the first must be listed, only rows at most this far apart are paired."""
 
 _MOST_ROUNDS = 300
 # A step's squared length in standard errors.
@@ -32,6 +35,8 @@ _SINGULAR = 1e-4
 _WELL_CONDITIONED = 0.02
 # Beyond this, R has stopped responding to a parameter, so a search must not start there.
 _FLAT = 6.0
+# Gauss-Newton steps crawl where R fits the products badly, so after this many BFGS takes over.
+_GAUSS_NEWTON = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +78,7 @@ class Equations:
         self.working = Working(self._neutral)
         """At the estimate, in the copy that an estimate holds."""
 
-    def total(self, method: str, x: Array, *arguments: object) -> Any:
+    def total(self, method: Callable[..., Any], x: Array, *arguments: object) -> Any:
         """The sum over all rows of one of ``Pearson``'s methods."""
         return add_up(self.parts.map(Part.total, method, x, *arguments))
 
@@ -117,7 +122,8 @@ class Equations:
                 "The least-squares working correlation is singular, so it was fitted to products "
                 f"of residuals multiplied by {self.working.shrinkage:g}. The inference stays valid."
             )
-        if not structure.exchangeable and structure.occasions.largest > self.reach + 1:
+        all_pairs = structure.exchangeable or is_chain(structure)
+        if not all_pairs and structure.occasions.largest > self.reach + 1:
             notes.append(f"The working correlation is fitted to rows up to {self.reach:,} apart.")
         if self.by_weight:
             notes.append(
@@ -155,12 +161,13 @@ class Equations:
         step = step / max(np.linalg.norm(step) / (2 * self.model.scale), 1)
         for halvings in range(20):
             moved = x + np.pad(step, (0, len(x) - len(step))) / 2**halvings
-            if self.total("squares", moved)[0] < 1e100:
+            if self.total(Pearson.squares, moved)[0] < 1e100:
                 return moved
         return None
 
     def _scale(self, x: Array) -> float:
-        (squares, weight), (misfit, size) = self.total("squares", x), self.total("misfit", x)
+        squares, weight = self.total(Pearson.squares, x)
+        misfit, size = self.total(Pearson.misfit, x)
         if misfit < 1e-28 * size:
             raise DataError(
                 f"The fixed effects give {self.model.coding.response.name} exactly, so it has no "
@@ -173,7 +180,7 @@ class Equations:
         if len(x) == P:
             return x, 0.0
         scale = self._scale(x)
-        information, score = self.total("dispersion_equations", x, scale)
+        information, score = self.total(Pearson.dispersion_equations, x, scale)
         step = np.linalg.lstsq(np.nan_to_num(information), np.nan_to_num(score))[0]
         step /= max(np.linalg.norm(step) / max(2, abs(np.log(scale))), 1)
         drift = step @ information @ step / self.design.nobs
@@ -184,11 +191,13 @@ class Equations:
         scale, shape = self._scale(x), last.alpha.shape
         if not last.alpha.size:
             return replace(last, scale=scale)
+        calls = count()
 
         def objective(points: Array, members: Codes) -> Evaluation:
             arguments = (points.reshape(shape), scale / last.shrinkage)
-            found = self.total("correlation_equations", x, *arguments)
-            return Evaluation(*(np.asarray(field)[None] for field in found))
+            found = self.total(Pearson.correlation_equations, x, *arguments)
+            value, gradient, hessian = (np.asarray(field)[None] for field in found)
+            return Evaluation(value, gradient, hessian if next(calls) < _GAUSS_NEWTON else None)
 
         first = last.alpha if np.abs(last.alpha).max() < _FLAT else self._neutral
         found = minimise(objective, first.reshape(1, -1), tolerance=1e-13)
@@ -205,7 +214,7 @@ class Equations:
             if not np.linalg.eigvalsh(np.nan_to_num(R)).min() > floor:
                 return None
         try:
-            gram = self.total("cross_products", x, working.alpha) / working.scale
+            gram = self.total(Pearson.cross_products, x, working.alpha) / working.scale
         except ModelError:
             return None
         return gram if np.isfinite(gram).all() and gram[-1, -1] * floor < self.design.nobs else None

@@ -1,11 +1,12 @@
 """One chunk's sums for the estimating equations, at x = (beta, theta)."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, row_products
 from longmix.covariance import Residual
 from longmix.design import Rows
 from longmix.families import Jet, Observed
@@ -29,10 +30,10 @@ class Part:
             self._last = (x.tobytes(), map_threads(Pearson, self.series, self.model, x))
         return self._last[1]
 
-    def total(self, method: str, x: Array, *arguments: object) -> Any:
+    def total(self, method: Callable[..., Any], x: Array, *arguments: object) -> Any:
         """The sum of one of ``Pearson``'s methods."""
         with np.errstate(all="ignore"):
-            return add_up(map_threads(getattr(Pearson, method), self.at(x), *arguments))
+            return add_up(map_threads(method, self.at(x), *arguments))
 
 
 class Pearson:
@@ -72,26 +73,15 @@ class Pearson:
         return weighted @ T.T, weighted @ (self.r**2 / scale - 1 + np.log(scale))
 
     def correlation_equations(self, alpha: Array, scale: float) -> tuple[float, Array, Array]:
-        """Half the squared differences between R and r_a r_b / scale, less a constant.
-
-        Its gradient and Gauss-Newton Hessian follow, level by level of ``by``.
-        """
-        structure, (levels, gaps, counts) = self.series.structure, self.series.classes
-        value, gradient = 0.0, np.zeros(alpha.shape)
-        hessian = np.zeros((*alpha.shape, *alpha.shape))
-        for level, own in enumerate(alpha[:, None]):
-            on = levels == level if len(alpha) > 1 else slice(None)
-            R, J = structure.correlation(own, gaps[on])[0], structure.jacobian(own, gaps[on])[0]
-            observed = self._products[on] / scale
-            value += R @ (counts[on] * R / 2 - observed)
-            gradient[level] = J @ (counts[on] * R - observed)
-            hessian[level, :, level] = J * counts[on] @ J.T
-        return value, gradient.ravel(), hessian.reshape(alpha.size, alpha.size)
+        """The value, gradient and Hessian of the misfit of R to r_a r_b / scale."""
+        if self.series.chained:
+            return self.series.chain_misfit(alpha, self.r / np.sqrt(scale))
+        return self.series.misfit(alpha, self._products / scale)
 
     def cross_products(self, alpha: Array) -> Array:
         """Of the whitened [X r], (P + 1, P + 1)."""
         F = self.whitened(alpha)
-        return F @ F.T
+        return row_products(F)
 
     def whitened(self, alpha: Array | None) -> Array:
         """The columns of d mu / d beta and then the residuals, with covariance scale * I.
@@ -132,7 +122,7 @@ class Pearson:
 
     @cached_property
     def _products(self) -> Array:
-        return self.series.products(self.r, self.weights)
+        return self.series.products(self.r)
 
     def _variance(self, others: list[Array]) -> Array:
         family = self.family

@@ -3,17 +3,21 @@
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from longmix.arrays import Array, Codes
-from longmix.covariance import Kernel, Residual
+from longmix.covariance import Kernel, Residual, Structure
 from longmix.design import Rows
+from longmix.gees.chains import chain_misfit
 from longmix.linalg.panels import find_runs
-from longmix.simulation.roots import whiten
+from longmix.simulation.whitening import whiten
 
 # Rows worked on at once, which should stay in the cache.
 _ROWS = 16_000
+# With more rows than this in a unit, recursions cost less than a list of its pairs.
+_SHORT = 16
 
 
 def split_series(rows: Rows, block: Residual, reach: int, by_weight: bool) -> list["Series"]:
@@ -30,6 +34,11 @@ def split_series(rows: Rows, block: Residual, reach: int, by_weight: bool) -> li
     ]
 
 
+def is_chain(structure: Structure) -> bool:
+    """Whether correlations multiply along a unit's rows, and have few parameters."""
+    return structure.markov and not (structure.exchangeable or structure.needs_listed_occasions)
+
+
 def unit_variances(kernel: Kernel, alpha: Array) -> Array:
     """The kernel's parameters, (1, q), at which it is the correlation matrix R(alpha)."""
     return np.pad(alpha, ((0, 0), (kernel.sds, 0))).reshape(1, -1)
@@ -41,16 +50,31 @@ def decorrelate(block: Residual, rows: Rows, alpha: Array, M: Array) -> Array:
     return whiten(block, plain, unit_variances(block.kernel, alpha), M)
 
 
+class _Pairs(NamedTuple):
+    """Pairs of rows, in classes that share a correlation."""
+
+    first: Codes
+    second: Codes
+    kind: Codes
+    """Each pair's class."""
+    level: Codes
+    """Each class's level of ``by``."""
+    gap: Array
+
+
 class Series:
     """Consecutive units. ``alpha`` is the structure's parameters for each level of ``by``.
 
-    Correlations are fitted to the pairs that lie at most ``reach`` rows apart.
+    Correlations are fitted to the pairs that lie at most ``reach`` rows apart. Long Markov series
+    are ``chained``: only neighbours are listed, and all other pairs follow from them.
     """
 
     def __init__(self, rows: Rows, sizes: Codes, block: Residual, reach: int) -> None:
         assert rows.residual is not None and rows.residual.sites is not None
-        self.rows, self.sizes, self.block, self.reach = rows, sizes, block, reach
+        self.rows, self.sizes, self.block = rows, sizes, block
         self.structure, self.sites = block.kernel.structure, rows.residual.sites
+        self.chained = is_chain(self.structure) and sizes.max() > _SHORT
+        self.reach = 1 if self.chained else reach
         self.starts = np.cumsum(sizes) - sizes
         self.rank = np.arange(rows.n) - np.repeat(self.starts, sizes)
         """How many rows of its unit come before each."""
@@ -72,30 +96,53 @@ class Series:
         out *= np.take(gain, self._places)
         return out
 
-    def products(self, r: Array, weights: Array | None) -> Array:
-        """The sum of r_a r_b in each of ``classes``. A pair takes its later row's weight."""
+    def products(self, r: Array) -> Array:
+        """The sum of r_a r_b in each class of pairs. A pair takes its later row's weight."""
+        weights = self.rows.probability_weights
         later = r if weights is None else r * weights
         if self.structure.exchangeable:
-            places, values = self.level, later * self._earlier(r)
+            return np.bincount(self.level, later * self._earlier(r))
+        pairs = self._pairs
+        return np.bincount(pairs.kind, r[pairs.first] * later[pairs.second]).astype(float)
+
+    def misfit(self, alpha: Array, products: Array) -> tuple[float, Array, Array]:
+        """Half the squared differences between R and the ``products``, less a constant.
+
+        Its gradient and Gauss-Newton Hessian follow.
+        """
+        (R, J), counts = self._correlations(alpha), self._counts
+        return R @ (counts * R / 2 - products), J @ (counts * R - products), J * counts @ J.T
+
+    def chain_misfit(self, alpha: Array, r: Array) -> tuple[float, Array, Array]:
+        """The same over all pairs of a ``chained`` series, from its residuals."""
+        pairs, weights = self._pairs, self.rows.probability_weights
+        links = np.zeros((1 + alpha.size, len(r)))
+        links[:, pairs.second] = np.vstack(self._correlations(alpha))[:, pairs.kind]
+        return chain_misfit(links[0], links[1:], r, np.ones(len(r)) if weights is None else weights)
+
+    def _correlations(self, alpha: Array) -> tuple[Array, Array]:
+        """R in each class of pairs, and its derivatives, (alpha.size, classes)."""
+        if self.structure.exchangeable:
+            levels, gaps = np.arange(len(self._counts)), np.ones(len(self._counts))
         else:
-            first, second, places, _, _ = self._pairs
-            values = r[first] * later[second]
-        return np.bincount(places, values).astype(float)
+            levels, gaps = self._pairs.level, self._pairs.gap
+        R, J = np.empty(len(gaps)), np.zeros((*alpha.shape, len(gaps)))
+        for level, own in enumerate(alpha[:, None]):
+            on = levels == level if len(alpha) > 1 else slice(None)
+            R[on] = self.structure.correlation(own, gaps[on])[0]
+            J[level][:, on] = self.structure.jacobian(own, gaps[on])[0]
+        return R, J.reshape(alpha.size, len(gaps))
 
     @cached_property
-    def classes(self) -> tuple[Codes, Array, Array]:
-        """The level of ``by``, the gap and the total weight of each kind of pair."""
-        counts = self.products(np.ones(self.rows.n), self.rows.probability_weights)
-        if self.structure.exchangeable:
-            return np.arange(len(counts)), np.ones(len(counts)), counts
-        return *self._pairs[3:], counts
+    def _counts(self) -> Array:
+        return self.products(np.ones(self.rows.n))
 
     @cached_property
     def _places(self) -> Codes:
         return self.level * self.sizes.max() + self.rank
 
     @cached_property
-    def _pairs(self) -> tuple[Codes, Codes, Codes, Codes, Array]:
+    def _pairs(self) -> _Pairs:
         partners = np.minimum(self.rank, self.reach)
         second = np.repeat(np.arange(self.rows.n, dtype=np.int32), partners)
         lag = np.repeat(np.cumsum(partners), partners) - np.arange(len(second))
@@ -108,7 +155,7 @@ class Series:
         if self.sites.by is not None:
             keys, places = np.unique(self.level[first] * len(gaps) + places, return_inverse=True)
             level, gaps = keys // max(len(gaps), 1), gaps[keys % max(len(gaps), 1)]
-        return first, second, places, level, gaps
+        return _Pairs(first, second, places, level, gaps)
 
     def _earlier(self, M: Array) -> Array:
         """The sum over each row's predecessors in its unit."""

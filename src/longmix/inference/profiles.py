@@ -14,7 +14,7 @@ from longmix.arrays import Array
 from longmix.covariance import Cholesky
 from longmix.design import Rows
 from longmix.errors import LongmixError
-from longmix.inference.roots import Ascent
+from longmix.inference.ascent import Ascent
 from longmix.inference.rulers import bounded, ruler
 from longmix.inference.targets import Target, linearised, threshold_shifts
 from longmix.likelihood.chart import RANGES, stationary_ranges

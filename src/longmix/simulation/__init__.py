@@ -2,8 +2,8 @@
 
 from longmix.simulation.effects import draw_effects, fixed_predictor
 from longmix.simulation.responses import draw_given, draw_responses, generator
-from longmix.simulation.roots import colour, whiten
 from longmix.simulation.transitions import draw_design, redrawn
+from longmix.simulation.whitening import colour, whiten
 
 __all__ = [
     "colour",

@@ -12,7 +12,7 @@ from longmix.design import RandomTerm, Rows, TermRows
 from longmix.likelihood.gaussian.errors import make_errors
 from longmix.likelihood.marginal.density import count_means
 from longmix.likelihood.model import Model
-from longmix.simulation.roots import colour
+from longmix.simulation.whitening import colour
 
 
 def fixed_predictor(model: Model, rows: Rows, beta: Array) -> Array:

@@ -12,7 +12,7 @@ from longmix.families import Family
 from longmix.likelihood.marginal.density import other_predictors
 from longmix.likelihood.model import Model
 from longmix.simulation.effects import draw_effects, fixed_predictor
-from longmix.simulation.roots import colour
+from longmix.simulation.whitening import colour
 
 # Draws are made this many cells at a time, so that the temporaries stay small.
 _CELLS = 2**21

@@ -22,7 +22,7 @@ from longmix.likelihood.model import Model
 from longmix.parallel import LocalChunks
 from longmix.simulation.effects import draw_effects, fixed_predictor
 from longmix.simulation.responses import draw_given, draw_responses
-from longmix.simulation.roots import colour
+from longmix.simulation.whitening import colour
 
 INVERSES: dict[str, Callable[[Array], Array]] = {
     "I": np.positive,

@@ -24,18 +24,25 @@ def colour(block: Residual, rows: Rows, theta: Array, z: Array) -> Array:
         return z / np.sqrt(DiagonalErrors(block, rows).at(theta).diagonal)
     if not block.kernel.structure.markov:
         return _by_unit(block, rows, theta, z, inverse=False)
-    from scipy.linalg.lapack import dtbtrs
-
     errors = MarkovErrors(block, rows)
     at, order = errors.at(theta), slice(None) if errors.order is None else errors.order
     phi = np.zeros(z.shape)
-    phi[:, :-1][:, errors.linked] = at.phi
-    innovations = z[:, order] * np.roll(np.sqrt((1 - phi) * (1 + phi)), 1, axis=1)
-    # x_t - phi x_(t-1) = innovation, for all units and draws as one bidiagonal system.
-    band = np.stack([np.ones(z.size), -phi.ravel()], axis=1).T
+    phi[:, 1:][:, errors.linked] = at.phi
+    innovations = z[:, order] * np.sqrt((1 - phi) * (1 + phi))
     out = np.empty(z.shape)
-    out[:, order] = dtbtrs(band, innovations.ravel(), uplo="L", diag="U")[0].reshape(z.shape)
+    out[:, order] = autoregress(phi.ravel(), innovations.ravel()).reshape(z.shape)
     return out / at.root
+
+
+def autoregress(phi: Array, values: Array, backward: bool = False) -> Array:
+    """x_t = values_t + phi_t x_(t-1), or ``backward`` values_t + phi_(t+1) x_(t+1).
+
+    phi is (n,) and values (n,) or (k, n). A zero in phi starts a new series.
+    """
+    from scipy.linalg.lapack import dtbtrs
+
+    band = np.stack([np.ones(len(phi)), -np.roll(phi, -1)], axis=1).T
+    return dtbtrs(band, values.T, uplo="L", trans="T" if backward else "N", diag="U")[0].T
 
 
 def whiten(block: Residual, rows: Rows, theta: Array, e: Array) -> Array:
