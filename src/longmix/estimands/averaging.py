@@ -9,6 +9,7 @@ from longmix.arrays import Array
 from longmix.covariance import semidefinite_root
 from longmix.errors import ModelError
 from longmix.families import Family, Link, links
+from longmix.simulation.sobol import normal_points
 
 REACH = 6.5
 """SDs that a rule covers on each side."""
@@ -84,10 +85,7 @@ def _lattice(steps: tuple[float, ...], reach: float) -> tuple[Array, Array]:
 
 @cache
 def _sobol(dimensions: int) -> tuple[Array, Array]:
-    from scipy.special import ndtri
-    from scipy.stats.qmc import Sobol
-
-    nodes = ndtri(Sobol(dimensions, rng=0).random(_MOST_NODES // 2) + 2.0**-31).T
+    nodes = normal_points(0, _MOST_NODES // 2, dimensions).T
     return np.hstack([nodes, -nodes]), np.full(_MOST_NODES, 1 / _MOST_NODES)
 
 

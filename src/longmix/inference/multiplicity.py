@@ -6,13 +6,14 @@ it over the chi distribution then serves any df, and keeps its relative accuracy
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from longmix.arrays import Array
 from longmix.errors import ModelError
 from longmix.inference.tails import t_quantile, t_tail
+from longmix.simulation.sobol import normal_points
 
 ADJUSTMENTS = ("none", "tukey", "dunnett", "holm", "bonferroni")
 MOST_CORRELATED = 500
@@ -21,6 +22,7 @@ MOST_CORRELATED = 500
 _DIRECTIONS = 2**16
 _BINS = 400
 _FARTHEST = 10.0
+_DEGREE = 32
 
 
 def adjusted(
@@ -41,13 +43,31 @@ def adjusted(
         p[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(k, 0, -1)), 1)
         return p, t_quantile(1 - alpha / k, df)
     excess = _range_excess(k) if covariance is None else _maximum_excess(covariance, sides)
+    critical = _over_df(partial(_critical, excess, k, alpha), df)
+    return np.minimum(p * _studentised(excess, t, df), 1), critical
+
+
+def _critical(excess: Callable[[Array], Array], k: int, alpha: float, df: Array) -> Array:
+    """The t that the largest of k exceeds with chance alpha. It lies within Bonferroni's."""
+    from scipy.optimize.elementwise import find_root
+
+    def surplus(t: Array, df: Array) -> Array:
+        return np.log(t_tail(t, df) * _studentised(excess, t, df) / alpha)
+
+    bracket = t_quantile(1 - alpha, df) - 1e-3, t_quantile(1 - alpha / k, df) + 1e-3
+    return find_root(surplus, bracket, args=(df,), tolerances={"xrtol": 1e-10}).x
+
+
+def _over_df(function: Callable[[Array], Array], df: Array) -> Array:
+    """A costly critical value at each df. For many, a polynomial in 1 / df gives seven digits."""
     distinct, places = np.unique(df, return_inverse=True)
-    low, high = t_quantile(1 - alpha, distinct), t_quantile(1 - alpha / k, distinct)
-    for _ in range(32):
-        middle = (low + high) / 2
-        beyond = t_tail(middle, distinct) * _studentised(excess, middle, distinct) < alpha
-        low, high = np.where(beyond, low, middle), np.where(beyond, middle, high)
-    return np.minimum(p * _studentised(excess, t, df), 1), high[places]
+    if len(distinct) <= _DEGREE or distinct[-1] - distinct[0] < 1e-9 * distinct[0]:
+        return function(distinct)[places]
+    ends = 1 / distinct[[-1, 0]]
+    curve = np.polynomial.Chebyshev.interpolate(
+        lambda x: np.arcsinh(function(1 / x)), _DEGREE, ends
+    )
+    return np.sinh(curve(1 / df))
 
 
 def _studentised(excess: Callable[[Array], Array], t: Array, df: Array) -> Array:
@@ -66,7 +86,7 @@ def _studentised(excess: Callable[[Array], Array], t: Array, df: Array) -> Array
 def _tabulated(excess: Callable[[Array], Array], k: int, sides: int) -> Callable[[Array], Array]:
     from scipy.interpolate import CubicSpline
 
-    w = np.arange(-6.0 * (sides == 1), _FARTHEST, 0.05) + 1e-9
+    w = np.arange(-6.0 if sides == 1 else 0.0, _FARTHEST, 0.05) + 1e-9
     spline = CubicSpline(w, np.log(np.clip(excess(w[:, None]), 1, k)))
     return lambda at: np.exp(spline(np.clip(at, w[0], w[-1])))
 
@@ -110,10 +130,7 @@ def _maximum_excess(covariance: Array, sides: int) -> Callable[[Array], Array]:
 
 @lru_cache(maxsize=1)
 def _directions(rank: int) -> Array:
-    from scipy.special import ndtri
-    from scipy.stats.qmc import Sobol
-
-    z = ndtri(Sobol(rank, rng=0).random(_DIRECTIONS) + 2.0**-31)
+    z = normal_points(0, _DIRECTIONS, rank)
     return z / np.linalg.norm(z, axis=1, keepdims=True)
 
 
