@@ -1,10 +1,12 @@
 """The numbers of a first look, against direct computation."""
 
+import datetime
 import json
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from support import load
 
@@ -150,6 +152,8 @@ def test_odd_data_print_and_serialise(data, by):
     ("change", "message"),
     [
         ({"y": np.inf}, "infinite"),
+        ({"y": 1e200}, "beyond"),
+        ({"id": [[1]] * 8}, "holds lists"),
         ({"y": np.nan}, "No row"),
         ({"y": ["1", "2", "<0.5", "4"] * 2}, "<0.5"),
         ({"y": list("abcdabcd")}, "no order"),
@@ -161,3 +165,12 @@ def test_odd_data_print_and_serialise(data, by):
 def test_refusals(change, message):
     with pytest.raises(lx.DataError, match=message):
         look(SMALL.assign(**change), "y", "t", "id", "arm")
+
+
+def test_columns_are_read_as_a_fit_reads_them():
+    ids = [2**60, 2**60, 2**60 + 1, 2**60 + 1, None]
+    days = [datetime.date(2024, 1, day) for day in (1, 8, 1, 8, 1)]
+    seen = look(pl.DataFrame({"id": ids, "t": [0, 1, 0, 1, 0], "y": range(5)}), "y", "t", "id")
+    assert seen.n_units == 2
+    seen = look({"id": [*"aabb", " "], "t": days, "y": range(5)}, "y", "t", "id")
+    assert seen.nobs == 4 and seen.variogram["lag"].tolist() == [7]

@@ -110,6 +110,7 @@ def test_other_tables_and_compound_units():
     [
         (lx.to_wide, {"id": [1, 1], "t": [0, 0], "y": [1, 2]}, "y", "id=1 and t=0"),
         (lx.to_wide, {"id": [1, None], "t": [0, 0], "y": [1, 2]}, "y", "'id' is missing"),
+        (lx.to_wide, {"id": [[1], [2]], "t": [0, 0], "y": [1, 2]}, "y", "holds lists"),
         (lx.to_wide, {"id": 1, "t": np.arange(10_001), "y": 1}, "y", "10,001 distinct"),
         (lx.to_wide, {"id": [1], "t": [0], "y": [1]}, "t", "only one of"),
         (lx.to_long, pd.concat([wide("y1", "y2")] * 2), "y", "may be long already"),
@@ -190,3 +191,9 @@ def test_a_measure_is_found_in_another_case_unless_cases_are_mixed():
     assert long.iloc[1].to_dict() == {"id": "a", "t": 2, "bp": 1, "bp_sys": 3}
     with pytest.raises(lx.DataError, match="'Bp_3' differs in case from 'BP_1'"):
         lx.to_long(wide("BP_1", "BP_2", "Bp_3"), "id", "t", "bp")
+
+
+def test_times_come_back_across_a_change_of_the_clocks():
+    times = pd.to_datetime(["2024-03-30", "2024-04-06"]).tz_localize("Europe/Paris")
+    spread = lx.to_wide({"id": [1, 1], "t": times, "y": [1, 2]}, "id", "t")
+    assert lx.to_long(spread, "id", "t", "y")["t"].tolist() == times.tolist()

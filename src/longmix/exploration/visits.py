@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 
 from longmix.arrays import Array, Codes
+from longmix.design.column import Column, any_of, read_column
+from longmix.design.source import select
 from longmix.errors import DataError, listing
-from longmix.io.frames import as_frame, check_columns
-from longmix.io.labels import check_not_numbers, check_spelling, embedded_numbers, text_order
+from longmix.io.labels import check_not_numbers, check_spelling, embedded_numbers
 
 MOST_OCCASIONS, MOST_GROUPS, WINDOWS = 40, 20, 10
 _AS_LABELS = "make the column categorical (--order)"
+# Squares of smaller numbers, and their sums, stay finite.
+_LARGEST = 1e100
 _YES, _NO = {"yes", "y", "true"}, {"no", "n", "false"}
 
 
@@ -51,22 +54,21 @@ def read_visits(data: Any, response: str, index: str, unit: str, by: str | None)
         raise DataError("response, index, unit and by each take the name of one column.")
     if len(set(names)) < len(names):
         raise DataError("response, index, unit and by must each name a different column.")
-    whole = as_frame(data)
-    check_columns(whole.columns, names)
-    table = whole[names].dropna(subset=names[1:])
-    if table[response].isna().all():
+    source = select(data, names)
+    columns = {name: read_column(name, series) for name, series in source.columns.items()}
+    left_out = ""
+    if (lacking := any_of(*(columns[name].missing for name in names[1:]))) is not None:
+        columns = {name: column.take(np.flatnonzero(~lacking)) for name, column in columns.items()}
+        left_out = f"Rows left out for lack of {' or '.join(names[1:])}: {lacking.sum():,}."
+    y, coding = _response(response, columns[response], source.columns[response].dtype)
+    if np.isnan(y).all():
         raise DataError(f"No row has all of {listing(map(repr, names))}.")
-    unit_codes, units = _code(table[unit])
-    group_of_unit, groups = _groups(table, by, unit_codes, units)
-    y, coding = _response(table[response])
-    time, labels, scale = _times(table[index], unit_codes)
+    unit_codes, units = _code(unit, columns[unit])
+    group_of_unit, groups = _groups(by, columns, unit_codes, units)
+    time, labels, scale, days = _times(index, columns[index], unit_codes)
     occasion, occasions, scheduled = find_occasions(time, labels, len(units))
     order = np.lexsort((y, time, unit_codes))
     order = order[~np.isnan(y[order])]
-    origin = "the first date" if labels is not None else "a unit's first row"
-    days = {"m": "days", "M": f"days from {origin}"}.get(table[index].dtype.kind, "")
-    lost = len(whole) - len(table)
-    left_out = f"Rows left out for lack of {' or '.join(names[1:])}: {lost:,}." if lost else ""
     return Visits(
         unit=unit_codes[order],
         time=time[order],
@@ -83,25 +85,23 @@ def read_visits(data: Any, response: str, index: str, unit: str, by: str | None)
     )
 
 
-def _code(column: pd.Series) -> tuple[Codes, pd.Index]:
+def _code(name: str, column: Column) -> tuple[Codes, pd.Index]:
     """Each row's place among the labels in use, and those in their order."""
-    codes, labels = pd.factorize(column)
-    if isinstance(labels, pd.CategoricalIndex) or labels.dtype.kind != "O":
-        order = labels.argsort()
-    else:
-        texts = list(map(str, labels.tolist()))
-        check_spelling(str(column.name), texts, _AS_LABELS)
-        order = text_order(texts)
-    return np.append(np.argsort(order), -1)[codes], pd.Index(labels[order].tolist())
+    column = column.labelled()
+    used = column.counts > 0
+    labels = np.asarray(column.levels)[used].tolist()
+    if column.kind == "text":
+        check_spelling(name, labels, _AS_LABELS)
+    return np.append(used.cumsum() - 1, -1)[column.values], pd.Index(labels)
 
 
 def _groups(
-    table: pd.DataFrame, by: str | None, unit: Codes, units: pd.Index
+    by: str | None, columns: dict[str, Column], unit: Codes, units: pd.Index
 ) -> tuple[Codes, pd.Index]:
     group_of_unit = np.zeros(len(units), dtype=np.intp)
     if by is None:
         return group_of_unit, pd.Index(["all"])
-    codes, groups = _code(table[by])
+    codes, groups = _code(by, columns[by])
     if len(groups) > MOST_GROUPS:
         raise DataError(
             f"{by!r} has {len(groups):,} distinct values, and by= (--by) compares at most "
@@ -116,62 +116,63 @@ def _groups(
     return group_of_unit, groups
 
 
-def _numbers(column: pd.Series) -> Array | None:
-    """The column as finite floats or NaN, if it is numeric."""
-    column = column.infer_objects()
-    if column.dtype.kind not in "iufb":
-        return None
-    values = column.to_numpy(float, na_value=np.nan)
-    if np.isinf(values).any():
-        raise DataError(f"{column.name!r} holds an infinite value. Correct it, or make it missing.")
+def _numbers(name: str, column: Column) -> Array:
+    values = _blanked(column.numbers(name), column)
+    if (np.abs(values) > _LARGEST).any():
+        raise DataError(
+            f"{name!r} holds a value that is infinite, or beyond {_LARGEST:g}. Correct it, or make "
+            "it missing."
+        )
     return values
 
 
-def _response(column: pd.Series) -> tuple[Array, str]:
+def _blanked(values: Array, column: Column) -> Array:
+    return values if column.missing is None else np.where(column.missing, np.nan, values)
+
+
+def _response(name: str, column: Column, dtype: Any) -> tuple[Array, str]:
     """The response as numbers, and a note on how labels were scored."""
-    name = str(column.name)
-    if (values := _numbers(column)) is not None:
-        return values, ""
-    codes, labels = _code(column)
+    if column.kind in ("number", "boolean"):
+        return _numbers(name, column), ""
+    codes, labels = _code(name, column)
     words = [str(label).casefold() for label in labels]
-    categorical = isinstance(column.dtype, pd.CategoricalDtype)
     if set(words) <= _YES | _NO:
-        scores = np.array([word in _YES for word in words], dtype=float)
-    elif categorical and (column.cat.ordered or len(labels) == 2):
-        scores = column.cat.categories.get_indexer(labels).astype(float)
+        scores = [word in _YES for word in words]
+    elif column.kind == "category" and (len(labels) == 2 or dtype.ordered):
+        scores = np.flatnonzero(column.counts).tolist()
     else:
         check_not_numbers(name, list(map(str, labels)), None, _AS_LABELS)
         raise DataError(
             f"The response {name!r} holds labels with no order, such as {listing(labels[:3])}, so "
             "it has no mean. State their order with pd.Categorical(..., ordered=True) or --order."
         )
-    scored = listing(f"{label} as {score:g}" for label, score in zip(labels, scores, strict=True))
-    return np.append(scores, np.nan)[codes], f"{name} counts {scored}."
+    scored = listing(f"{label} as {score:d}" for label, score in zip(labels, scores, strict=True))
+    return _blanked(np.append(scores, np.nan)[codes], column), f"{name} counts {scored}."
 
 
-def _times(column: pd.Series, unit: Codes) -> tuple[Array, pd.Index | None, str]:
-    """Each row's time, the distinct times' labels if they are not numbers, and a note."""
-    name, day = str(column.name), pd.Timedelta(days=1)
-    if (values := _numbers(column)) is not None:
-        return values, None, ""
-    if column.dtype.kind == "m":
-        return (column / day).to_numpy(float), None, f"{name} is counted in days."
-    if column.dtype.kind == "M" and column.nunique() > MOST_OCCASIONS:
-        days = (column - column.groupby(unit).transform("min")) / day
-        return days.to_numpy(float), None, f"{name} is counted in days from each unit's first row."
-    codes, labels = _code(column)
-    if column.dtype.kind == "M":
-        days = (column - column.min()) / day
-        return days.to_numpy(float), labels.astype(str), "Gaps and lags are in days."
-    if not isinstance(column.dtype, pd.CategoricalDtype):
-        texts = list(map(str, labels))
-        check_not_numbers(name, texts, None, _AS_LABELS)
-        if len(texts) > 1 and embedded_numbers(texts) is None:
+def _times(name: str, column: Column, unit: Codes) -> tuple[Array, pd.Index | None, str, str]:
+    """Each row's time, the times' labels if they are not numbers, a note, and what time counts."""
+    values, day = column.values, np.timedelta64(1, "D")
+    if column.kind in ("number", "boolean"):
+        return _numbers(name, column), None, "", ""
+    if values.dtype.kind == "m":
+        return values / day, None, f"{name} is counted in days.", "days"
+    if column.kind == "date" and few_values(values) is None:
+        first = pd.Series(values).groupby(unit).transform("min").to_numpy()
+        note = f"{name} is counted in days from each unit's first row."
+        return (values - first) / day, None, note, "days from a unit's first row"
+    codes, labels = _code(name, column)
+    if column.kind == "date":
+        days = (values - values.min()) / day
+        return days, labels, "Gaps and lags are in days.", "days from the first date"
+    if column.kind == "text":
+        check_not_numbers(name, list(labels), None, _AS_LABELS)
+        if len(labels) > 1 and embedded_numbers(list(labels)) is None:
             raise DataError(
                 f"The occasions in {name!r} ({listing(labels, 4)}) have no order. State it with "
                 f"pd.Categorical(..., categories=[...]), or with --order {name}=first,second,..."
             )
-    return codes.astype(float), labels, "Gaps and lags count occasions."
+    return codes.astype(float), labels, "Gaps and lags count occasions.", ""
 
 
 def few_values(values: Array) -> Codes | None:

@@ -12,31 +12,30 @@ import pyarrow.compute as pc
 
 from longmix.errors import DataError, LongmixWarning, listing
 from longmix.io.dates import as_dates
-from longmix.io.grid import Column, Grid, clean_text
+from longmix.io.grid import SAMPLE, Grid, clean_text
 from longmix.io.labels import looks_numeric, strays
 from longmix.io.numbers import Notation, as_numbers, exact_integers, find_notation, plain_floats
 from longmix.io.options import Options
 
 # "None" and "-" are left out: they are also answers, as to "Adverse events?".
 MISSING = (".", "NA", "N/A", "n/a", "#N/A", "#NULL!", "<NA>", "NaN", "nan", "NULL", "null")
-_SAMPLE = 2000
+_LABELS = 2000
+_BLOCK_CELLS, _BLOCK_COLUMNS = 2**17, 250
 
 
 def interpret(grid: Grid, options: Options, sep: str | None = None) -> pd.DataFrame:
     """The table that trimmed cells spell."""
-    measures = (c for c in grid.columns() if not options.identifies(c.name))
-    heads = (_without_missing(column.head(), options).written() for column in measures)
-    notation = find_notation(heads, sep, options.decimal)
-    table = {}
-    for block in grid.blocks():
-        numbers = _plain_numbers(block, notation, options) if len(block.names) > 1 else {}
+    head = grid.select(True, np.arange(len(grid.rows)) < SAMPLE)
+    measures = (head.columns(at) for at, x in enumerate(grid.names) if not options.identifies(x))
+    written = (_without_missing(column, options).written() for column in measures)
+    notation, table = find_notation(written, sep, options.decimal), {}
+    width = int(np.clip(_BLOCK_CELLS // len(grid.rows), 1, _BLOCK_COLUMNS))
+    for block in (grid.columns(first, width) for first in range(0, len(grid.names), width)):
+        table |= dict.fromkeys(block.names)
+        table |= _plain_numbers(block, notation, options) if width > 1 else {}
         for place, name in enumerate(block.names):
-            if name in numbers:
-                table[name] = numbers[name]
-            else:
-                table[name] = _convert(
-                    _without_missing(block.column(place), options), notation, options
-                )
+            if table[name] is None:
+                table[name] = _convert(block.columns(place), notation, options)
     return pd.DataFrame(table)
 
 
@@ -61,14 +60,13 @@ def _plain_numbers(block: Grid, notation: Notation, options: Options) -> dict[st
     """Those columns that are settled by reading all the cells of a block as numbers."""
     cells, n = _masked(block.cells, [*options.na, *MISSING]), len(block.rows)
     if (numbers := exact_integers(cells)) is not None:
-        settled = block.by_column(numbers.is_valid()).any(axis=1)
+        telling = numbers.is_valid()
     elif (numbers := plain_floats(cells, notation)) is not None:
         # A column without a fraction may hold integers or codes.
-        settled = block.by_column(pc.not_equal(pc.floor(numbers), numbers).fill_null(False)).any(
-            axis=1
-        )
+        telling = pc.not_equal(pc.floor(numbers), numbers).fill_null(False)
     else:
         return {}
+    settled = block.by_column(telling).any(axis=1)
     numbers = without_codes(numbers, options).combine_chunks()
     return {
         name: to_pandas(numbers.slice(place * n, n))
@@ -77,7 +75,7 @@ def _plain_numbers(block: Grid, notation: Notation, options: Options) -> dict[st
     }
 
 
-def _without_missing(column: Column, options: Options) -> Column:
+def _without_missing(column: Grid, options: Options) -> Grid:
     marks = options.na if column.name in options.text else [*options.na, *MISSING]
     return replace(column, cells=_masked(column.cells, marks))
 
@@ -88,8 +86,8 @@ def _masked(cells: Any, marks: Sequence[str]) -> Any:
     return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
 
 
-def _convert(column: Column, notation: Notation, options: Options) -> Any:
-    name = column.name
+def _convert(column: Grid, notation: Notation, options: Options) -> Any:
+    name, column = column.name, _without_missing(column, options)
     if not options.needs(name):
         return to_pandas(column.cells)
     if column.cells.null_count == len(column.cells):
@@ -104,7 +102,7 @@ def _convert(column: Column, notation: Notation, options: Options) -> Any:
     return _from_labels(column, options)
 
 
-def _identifiers(column: Column) -> Any:
+def _identifiers(column: Grid) -> Any:
     """Integers if that loses nothing, and otherwise the text: 1.10 is not 1.1, nor 007 7."""
     cells = column.cells
     if pc.any(pc.ends_with(cells, ".0")).as_py():
@@ -114,7 +112,7 @@ def _identifiers(column: Column) -> Any:
     return _spread(*_labels(column)) if integers is None else to_pandas(integers)
 
 
-def _from_labels(column: Column, options: Options) -> Any:
+def _from_labels(column: Grid, options: Options) -> Any:
     labels, codes = _labels(column)
     texts = labels.to_pylist()
     if column.name in options.numeric:
@@ -128,7 +126,7 @@ def _from_labels(column: Column, options: Options) -> Any:
     dates = as_dates(column, pd.Series(texts, dtype=object), options.dayfirst)
     if dates is not None:
         return _spread(pa.array(dates), codes)
-    if options.needed is None and looks_numeric(texts[:_SAMPLE]) and (others := strays(texts)):
+    if options.needed is None and looks_numeric(texts[:_LABELS]) and (others := strays(texts)):
         warnings.warn(
             f"{column.name!r} was read as text, because of {listing(map(repr, others), 3)}. "
             "Read such values as missing with na= (--na), or say that text is meant with "
@@ -139,7 +137,7 @@ def _from_labels(column: Column, options: Options) -> Any:
     return _spread(labels, codes)
 
 
-def _labels(column: Column) -> tuple[Any, Any]:
+def _labels(column: Grid) -> tuple[Any, Any]:
     """The distinct cells, cleaned, and each row's place among them."""
     coded = column.cells.dictionary_encode().combine_chunks()
     labels, codes = coded.dictionary, coded.indices

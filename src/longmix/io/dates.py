@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from longmix.errors import DataError
-from longmix.io.grid import SAMPLE, Column
+from longmix.io.grid import SAMPLE, Grid
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"(?:\d{4}|\d\d)"
@@ -24,7 +24,7 @@ _ORDERS = {True: ("%d %m %Y", "%d %m %y"), False: ("%m %d %Y", "%m %d %y")}
 _CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S%p", "%I:%M%p")
 
 
-def as_dates(column: Column, labels: pd.Series, dayfirst: bool | None) -> pd.Series | None:
+def as_dates(column: Grid, labels: pd.Series, dayfirst: bool | None) -> pd.Series | None:
     """A column's distinct ``labels`` as dates, or None if most do not look like dates."""
     if 2 * labels[:SAMPLE].str.match(_DATE).sum() <= len(labels[:SAMPLE]):
         return None
@@ -43,7 +43,7 @@ def as_dates(column: Column, labels: pd.Series, dayfirst: bool | None) -> pd.Ser
     return (moments - _offsets(zones)).dt.tz_localize("UTC")
 
 
-def _days(column: Column, dates: pd.Series, labels: pd.Series, dayfirst: bool | None) -> pd.Series:
+def _days(column: Grid, dates: pd.Series, labels: pd.Series, dayfirst: bool | None) -> pd.Series:
     # "3rd January 2020", "03JAN2020" and "3-Jan-2020" all become "3 jan 2020".
     bare = dates.str.lower().str.replace(r"(?<=\d)(st|nd|rd|th)", "", regex=True)
     words = bare.str.findall(r"\d+|(?<![a-z])[a-z]{3}").str.join(" ")
@@ -57,7 +57,7 @@ def _days(column: Column, dates: pd.Series, labels: pd.Series, dayfirst: bool | 
     return days.fillna(readings[dayfirst])
 
 
-def _order(column: Column, readings: dict[bool, pd.Series], labels: pd.Series, mixed: bool) -> bool:
+def _order(column: Grid, readings: dict[bool, pd.Series], labels: pd.Series, mixed: bool) -> bool:
     """Whether the day comes first, where only one order makes every date a date."""
     by_day, by_month = readings[True], readings[False]
     remedy = "Say which with dayfirst= (--dayfirst or --monthfirst)."
@@ -108,7 +108,7 @@ def _parse(texts: pd.Series, formats: tuple[str, ...]) -> pd.Series:
     return moments
 
 
-def _refuse(column: Column, labels: pd.Series) -> NoReturn:
+def _refuse(column: Grid, labels: pd.Series) -> NoReturn:
     raise DataError(
         f"{column.name!r} holds dates, but {column.locate(labels.iloc[0])} is not one. Correct it, "
         "read it as missing with na= (--na), or keep the column as typed with text= (--text)."

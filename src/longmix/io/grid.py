@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -22,79 +23,57 @@ NOTE = re.compile(r"[*†‡§#]|[^\W\d]+: |(\S+ ){3}\S")
 _SUMMARY = r"(?i)^((grand )?total|sum|mean|average|median)s?:?$"
 _SUMMARY_WORD = r"(?i)(^|\s)((sub-?)?total|sum|mean|average|avg|median|overall)s?\b"
 _LAST_ROWS = 12
-_BLOCK_CELLS, _BLOCK_COLUMNS = 2**17, 250
-
-
-@dataclass(frozen=True, slots=True)
-class Column:
-    """One column's cells as text, and the rows of the file that they lie in.
-
-    ``stored`` holds the cells that a workbook stores as numbers, and is null elsewhere.
-    """
-
-    name: str
-    cells: Any
-    rows: Codes
-    stored: Any = None
-
-    def head(self) -> Self:
-        """The first rows, which are enough to judge the column by."""
-        stored = None if self.stored is None else self.stored[:SAMPLE]
-        return replace(self, cells=self.cells[:SAMPLE], stored=stored)
-
-    def written(self) -> Self:
-        """The column with only those cells that are not stored numbers."""
-        if self.stored is None:
-            return self
-        cells = pc.if_else(self.stored.is_valid(), None, self.cells)
-        return replace(self, cells=cells, stored=None)
-
-    def locate(self, text: str) -> str:
-        """The words "'text' (row 7)", for the first cell that holds it."""
-        return f"{text!r} (row {self.rows[pc.index(self.cells, text).as_py()]})"
 
 
 @dataclass(frozen=True, slots=True)
 class Grid:
-    """Columns laid end to end, so that one call to Arrow serves thousands of them."""
+    """Columns of text laid end to end, so that one call to Arrow serves thousands of them.
+
+    ``rows`` are their rows' numbers in the file. ``stored`` holds the cells that a workbook
+    stores as numbers, and is null elsewhere.
+    """
 
     names: list[str]
     cells: Any
     rows: Codes
     stored: Any = None
 
-    def column(self, place: int) -> Column:
-        part = self._part(place, 1)
-        stored = (
-            None if part.stored is None or part.stored.null_count == len(self.rows) else part.stored
-        )
-        return Column(part.names[0], part.cells, self.rows, stored)
+    @property
+    def name(self) -> str:
+        """The name of a grid of one column."""
+        return self.names[0]
 
-    def columns(self) -> Iterator[Column]:
-        return map(self.column, range(len(self.names)))
+    def columns(self, first: int, count: int = 1) -> Self:
+        span = (first * len(self.rows), count * len(self.rows))
+        return self._changed(self.names[first : first + count], self.rows, lambda x: x.slice(*span))
 
-    def blocks(self) -> Iterator[Self]:
-        """Runs of short columns, or long ones singly."""
-        count = int(np.clip(_BLOCK_CELLS // len(self.rows), 1, _BLOCK_COLUMNS))
-        return (self._part(first, count) for first in range(0, len(self.names), count))
-
-    def select(self, columns: Mask, rows: Mask) -> Self:
-        if columns.all() and rows.all():
+    def select(self, columns: Mask | bool, rows: Mask | bool) -> Self:
+        across, down = np.full(len(self.names), columns), np.full(len(self.rows), rows)
+        if across.all() and down.all():
             return self
-        kept = pa.array(np.outer(columns, rows).ravel())
-        names = [name for name, chosen in zip(self.names, columns, strict=True) if chosen]
-        stored = None if self.stored is None else self.stored.filter(kept)
-        return type(self)(names, self.cells.filter(kept), self.rows[rows], stored)
+        kept = pa.array(np.outer(across, down).ravel())
+        names = list(compress(self.names, across))
+        return self._changed(names, self.rows[down], lambda values: values.filter(kept))
+
+    def written(self) -> Self:
+        """The grid with only those cells that are not stored numbers."""
+        if self.stored is None:
+            return self
+        cells = pc.if_else(self.stored.is_valid(), None, self.cells)
+        return replace(self, cells=cells, stored=None)
 
     def by_column(self, values: Any) -> Any:
         """A value for each cell, as (columns, rows)."""
         return np.asarray(values).reshape(len(self.names), len(self.rows))
 
-    def _part(self, first: int, count: int) -> Self:
-        span = (first * len(self.rows), count * len(self.rows))
-        stored = None if self.stored is None else self.stored.slice(*span)
-        names = self.names[first : first + count]
-        return type(self)(names, self.cells.slice(*span), self.rows, stored)
+    def locate(self, text: str) -> str:
+        """The words "'text' (row 7)", for the first cell of one column that holds it."""
+        return f"{text!r} (row {self.rows[pc.index(self.cells, text).as_py()]})"
+
+    def _changed(self, names: list[str], rows: Codes, pick: Callable[[Any], Any]) -> Self:
+        stored = None if self.stored is None else pick(self.stored)
+        empty = stored is None or stored.null_count == len(stored)
+        return type(self)(names, pick(self.cells), rows, None if empty else stored)
 
 
 def clean_text(text: str) -> str:
@@ -110,7 +89,7 @@ def tidy(grid: Grid, options: Options, source: str) -> Grid:
     filled = grid.by_column(pc.not_equal(grid.cells, ""))
     used, counts = filled.any(axis=1) | [name != "" for name in given], filled.sum(axis=0)
     if used.sum() > 2:
-        counts[_footnotes(counts, grid.column(used.argmax())) :] = 0
+        counts[_footnotes(counts, grid.columns(used.argmax())) :] = 0
     if not counts.any():
         raise DataError(f"{source} has column names but no rows of data.")
     grid = grid.select(used, counts > 0)
@@ -123,10 +102,10 @@ def _distinctly_named(grid: Grid, options: Options, source: str) -> Grid:
     names = pd.Index(grid.names)
     for name in filter(options.needs, names[names.duplicated()]):
         raise DataError(f"{source} has several columns named {name!r}. Give each its own name.")
-    return grid.select(~names.duplicated(), np.ones(len(grid.rows), bool))
+    return grid.select(~names.duplicated(), True)
 
 
-def _footnotes(counts: Codes, first: Column) -> int:
+def _footnotes(counts: Codes, first: Grid) -> int:
     """Where the notes start: lone cells after the data, below an empty row or worded as notes."""
     data = np.flatnonzero(counts > 1)
     end = int(data[-1]) + 1 if data.size else len(counts)
@@ -146,20 +125,20 @@ def _check_no_totals(grid: Grid, options: Options, source: str) -> None:
             )
 
 
-def _summaries(grid: Grid) -> Iterator[tuple[Column, str]]:
+def _summaries(grid: Grid) -> Iterator[tuple[Grid, str]]:
     """Words such as "Total" that a column has once, near its end, or among numbered units."""
-    last = grid.select(np.ones(len(grid.names), bool), grid.rows >= grid.rows[-_LAST_ROWS:][0])
+    last = grid.select(True, grid.rows >= grid.rows[-_LAST_ROWS:][0])
     # Arrow compiles a pattern anew for each piece of an array.
     worded = pc.match_substring_regex(last.cells.combine_chunks(), _SUMMARY)
     for place, row in np.argwhere(last.by_column(worded)):
-        column, text = grid.column(place), last.column(place).cells[row].as_py()
+        column, text = grid.columns(place), last.columns(place).cells[row].as_py()
         if pc.sum(pc.equal(column.cells, text)).as_py() == 1:
             yield column, text
-    first = grid.column(0)
+    first = grid.columns(0)
     yield from ((first, text) for text in _among_codes(first))
 
 
-def _among_codes(column: Column) -> list[str]:
+def _among_codes(column: Grid) -> list[str]:
     """Labels such as "Mean (drug)" or "Subtotal", in a column of numbered units."""
     if try_cast(column.cells, pa.float64()) is not None:
         return []

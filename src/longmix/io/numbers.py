@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from longmix.errors import DataError
-from longmix.io.grid import SAMPLE, Column, try_cast
+from longmix.io.grid import SAMPLE, Grid, try_cast
 
 _SPACES = " \u00a0\u202f\u2009'’"
 _WITNESSES = 50
@@ -31,8 +31,8 @@ class Notation:
     with_comma: str | None
 
 
-def find_notation(columns: Iterable[Column], sep: str | None, decimal: str | None) -> Notation:
-    """Judge by the first columns that fit only one mark, and by the separator."""
+def find_notation(columns: Iterable[Grid], sep: str | None, decimal: str | None) -> Notation:
+    """Judge by the first rows of the first columns that fit only one mark, and by the separator."""
     if decimal is not None:
         return Notation(decimal, decimal)
     fits = (_marks(column.cells) for column in islice(columns, SAMPLE))
@@ -47,7 +47,7 @@ def find_notation(columns: Iterable[Column], sep: str | None, decimal: str | Non
     return Notation(".", None)
 
 
-def as_numbers(column: Column, notation: Notation, padded: bool) -> Any:
+def as_numbers(column: Grid, notation: Notation, padded: bool) -> Any:
     """The cells as integers or floats, or None if they are not all numbers.
 
     Whole numbers that would not read back as typed, such as 007, count only if ``padded``.
@@ -94,7 +94,7 @@ def whole_as_integers(floats: Any) -> Any:
     return integers if exact and floats.null_count < len(floats) else floats
 
 
-def _with_stored(column: Column, notation: Notation, padded: bool) -> Any:
+def _with_stored(column: Grid, notation: Notation, padded: bool) -> Any:
     """A workbook's column, whose stored numbers have no notation to interpret."""
     numbers = as_numbers(column.written(), notation, padded)
     if numbers is None or numbers.null_count == column.cells.null_count:
@@ -120,7 +120,7 @@ def _fits(cells: Any, mark: str) -> bool:
     return all(_all(pc.match_substring_regex(part, _PATTERNS[mark])) for part in parts if len(part))
 
 
-def _decide(column: Column, notation: Notation) -> str:
+def _decide(column: Grid, notation: Notation) -> str:
     """The decimal mark of a column that fits both."""
     marked = column.cells.filter(pc.match_substring_regex(column.cells, "[.,]"))
     if not len(marked):

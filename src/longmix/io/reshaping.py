@@ -1,5 +1,6 @@
 """Tables between long form (a row an occasion) and wide form (a column an occasion)."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -13,6 +14,7 @@ from longmix.io.wide_layout import ISO_DATE, wide_layout
 
 MOST_WIDE_CELLS = 200_000_000
 MOST_OCCASIONS = 10_000
+_OFFSET = re.compile(r":\d\d.*[-+Z]")
 
 
 def to_wide(data: Any, unit: Names, index: str, values: Names = None) -> pd.DataFrame:
@@ -107,6 +109,8 @@ def _check_keys(table: pd.DataFrame, keys: list[str], remedy: str) -> None:
     if table.empty:
         raise DataError("The data have no rows.")
     for key in keys:
+        if table[key].dtype == object and not all(map(pd.api.types.is_hashable, table[key])):
+            raise DataError(f"{key!r} holds lists or other objects. Give it one value a row.")
         if (gaps := np.flatnonzero(table[key].isna())).size:
             raise DataError(
                 f"{key!r} is missing in data row {gaps[0] + 1}, so the row has no place. "
@@ -155,7 +159,9 @@ def _occasion_values(texts: list[str]) -> tuple[dict[str, int], pd.Index]:
     labels = pd.Index(list(dict.fromkeys(texts)), dtype=object)
     parsed = pd.to_numeric(labels, errors="coerce")
     if parsed.hasnans and all(map(ISO_DATE.match, labels)):
-        parsed = pd.to_datetime(labels, format="ISO8601", errors="coerce")
+        # Offsets differ where the clocks change.
+        zoned = any(map(_OFFSET.search, labels))
+        parsed = pd.to_datetime(labels, format="ISO8601", errors="coerce", utc=zoned)
     if parsed.hasnans:
         ordered = list(labels)
         if embedded_numbers(ordered) is not None:

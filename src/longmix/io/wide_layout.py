@@ -6,7 +6,7 @@ from itertools import combinations
 
 from longmix.errors import DataError, listing, suggestion
 from longmix.io.frames import Names, as_names
-from longmix.io.wide_names import Affixes, Series, find_series, occasions_in, occasions_of
+from longmix.io.wide_names import Series, find_series, occasions_in, occasions_of
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -47,19 +47,29 @@ def _listed_layout(columns: list[str], index: str) -> Layout:
 
 def _share_out(columns: Sequence[str], measures: list[str], index: str) -> Layout:
     """Each measure's columns. The longest name chooses first, so bp does not take bp_sys_1."""
-    names, free = Affixes(columns), set(columns)
+    near, free = _near(columns, measures), set(columns)
     layout: Layout = {measure: {} for measure in measures}
     in_turn = sorted(filter(None, measures), key=len, reverse=True)
     for measure in in_turn:
         layout[measure] = occasions_of(
-            measure, [c for c in names.around(measure) if c in free], index
+            measure, [c for c in near[measure.casefold()] if c in free], index
         )
         free.difference_update(layout[measure])
     for measure in in_turn:
-        left = [column for column in names.around(measure) if column in free]
+        left = [column for column in near[measure.casefold()] if column in free]
         layout[measure] = _in_any_case(measure, layout[measure], left, index)
         free.difference_update(layout[measure])
     return layout
+
+
+def _near(columns: Sequence[str], measures: list[str]) -> dict[str, list[str]]:
+    """The columns that start or end with each measure in any case, by one pass over them."""
+    near: dict[str, list[str]] = {measure.casefold(): [] for measure in measures}
+    lengths = set(map(len, measures))
+    for column in columns:
+        for end in near.keys() & {x.casefold() for k in lengths for x in (column[:k], column[-k:])}:
+            near[end].append(column)
+    return near
 
 
 def _in_any_case(

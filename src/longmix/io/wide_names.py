@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -38,23 +37,6 @@ class Series:
     def nameless(self) -> bool:
         """Whether the names, like "visit3" or "2019", give the occasion but no measure."""
         return _TIME_WORD.fullmatch(self.stem) is not None
-
-
-class Affixes:
-    """Finds names by how they start or end, in any case, without a pass over thousands."""
-
-    def __init__(self, columns: Sequence[str]) -> None:
-        self._columns = columns
-        self._starts = sorted((name.casefold(), at) for at, name in enumerate(columns))
-        self._ends = sorted((name[::-1], at) for name, at in self._starts)
-
-    def around(self, measure: str) -> list[str]:
-        """The columns that start or end with ``measure``, in their order."""
-        key, places = measure.casefold(), set()
-        for names, affix in ((self._starts, key), (self._ends, key[::-1])):
-            first, last = (bisect_left(names, (x,)) for x in (affix, f"{affix}\U0010ffff"))
-            places |= {at for _, at in names[first:last]}
-        return [self._columns[at] for at in sorted(places)]
 
 
 def names_identifier(name: str) -> bool:
