@@ -27,6 +27,18 @@ def differences(function: Callable[[Array], Array], x: Array, step: float = 1e-5
     return (values[:, 0] - values[:, 1]) / (2 * step)
 
 
+def second_differences(function: Callable[[Array], Array], q: int, step: float = 3e-4) -> Array:
+    """The Hessian at 0, (q, q, ...), of a function from (N, q) to (N, ...), in one call."""
+    (i, j), axes = np.triu_indices(q), step * np.eye(q)
+    shifts = np.concatenate([axes, axes[i] + axes[j]])
+    values = function(np.concatenate([np.zeros((1, q)), shifts, -shifts]))
+    ahead, behind = np.split(values[1:] - values[0], 2)
+    bends = (ahead + behind) / step**2
+    out = np.empty((q, q, *values.shape[1:]))
+    out[i, j] = out[j, i] = (bends[q:] - bends[i] - bends[j]) / 2
+    return out
+
+
 def block_diagonal(blocks: Sequence[Array]) -> Array:
     """Square blocks along a diagonal. SciPy's would cost a small fit the import of its linalg."""
     size = sum(len(block) for block in blocks)

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from longmix.design import Spec, build, used_columns
+from longmix.design.source import select
 from longmix.errors import DataError, FormulaError, ModelError
 
 MODEL = Spec("y ~ x + arm + (week | id)")
@@ -225,3 +226,12 @@ def test_probability_weights_are_never_trials():
     assert (list(rows.index), rows.trials, rows.weights) == ([0, 3, 4], None, None)
     assert list(rows.take(np.array([2, 0])).probability_weights) == [3, 1.5]
     assert design.coding.apply(data).n == 5
+
+
+def test_the_kept_columns_and_the_users_table_do_not_reach_each_other():
+    data = pd.DataFrame({"a": [1.0, 2.0, 3.0]}, index=[5, 5, 1])
+    written, kept = select(data, ["a"]).frame(), select(data, ["a"]).frame()
+    written.iloc[0, 0] = 9.0
+    assert data["a"].tolist() == [1, 2, 3]
+    data.iloc[1, 0] = 7.0
+    assert kept["a"].tolist() == [1, 2, 3] and kept.index.tolist() == [5, 5, 1]

@@ -22,8 +22,9 @@ class Source:
     index: pd.Index
 
     def frame(self) -> pd.DataFrame:
-        arrays = {name: series.array for name, series in self.columns.items()}
-        return pd.DataFrame(arrays, index=self.index)
+        """As series, which pandas can share with the user's table until either is written to."""
+        plain = {name: series.reset_index(drop=True) for name, series in self.columns.items()}
+        return pd.DataFrame(plain, pd.RangeIndex(len(self.index)), copy=False).set_axis(self.index)
 
 
 def column_names(data: Any) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from longmix.arrays import Array, Codes, Mask, differences
+from longmix.arrays import Array, Codes, Mask, differences, second_differences
 from longmix.covariance.blocks import Block
 from longmix.errors import ModelError, suggestion
 from longmix.likelihood.model import Model
@@ -47,25 +47,27 @@ def _between(low: float, high: float) -> tuple[Callable[[Any], Any], Callable[[A
     return lambda x: np.arctanh((x - middle) / half), lambda x: middle + half * np.tanh(x)
 
 
-def _separate(block: Block) -> Mask:
-    """Which working parameters each go with one natural parameter, and with no other.
+def _entangled(block: Block, held: Mask) -> Mask:
+    """The held parameters, and all that are tied to them between working and natural ones.
 
-    They need no new coordinate, and are better without: in the user's units, car1's correlation
-    can round to 0 or 1.
+    The others need no new coordinate, and are better without: in the user's units, car1's
+    correlation can round to 0 or 1.
     """
     generic = block.start() + np.linspace(0.1, 0.3, block.size)
     with np.errstate(all="ignore"):
         moves = differences(block.natural, generic[None])[0] != 0
-    np.fill_diagonal(moves, False)
-    return ~(moves.any(0) | moves.any(1))
+    tied = moves | moves.T
+    while ((wider := held | tied[held].any(0)) != held).any():
+        held = wider
+    return held
 
 
 class Chart:
     """Maps free coordinates phi to theta.
 
-    A working parameter stays as it is unless it is entangled with others in a block that has
-    something held. Such are replaced by the natural parameters that remain free, each on its
-    scale, with partial correlations in the place of plain ones where a ``Vine`` allows.
+    A working parameter stays as it is unless it is entangled with a held one. Those give way to
+    the natural parameters that remain free, each on its scale, with partial correlations in the
+    place of plain ones where a ``Vine`` allows.
     """
 
     def __init__(self, model: Model, hold: Mapping[str, float]) -> None:
@@ -96,9 +98,10 @@ class Chart:
             for block, place in pieces
             if not self.free[place].all()
         ]
-        self._kept = np.zeros(len(names), bool)
+        self._kept = self.free.copy()
         for block, place, _ in self._recharted:
-            self._kept[place] = self.free[place] & _separate(block)
+            self._kept[place] = ~_entangled(block, ~self.free[place])
+        self._curved = np.flatnonzero(~self._kept[self.free])
 
     def theta(self, phi: Array) -> Array:
         theta = np.tile(self.values, (len(phi), 1))
@@ -125,7 +128,7 @@ class Chart:
 
     def jacobian(self, phi: Array) -> Array:
         """dtheta / dphi, (B, free, q)."""
-        if not (self._recharted and self.free.any()):
+        if not self._curved.size:
             return np.tile(np.eye(len(self.free))[self.free], (len(phi), 1, 1))
         return differences(self.theta, phi)
 
@@ -150,10 +153,15 @@ class Chart:
 
     def bending(self, phi: Array, gradient: Array) -> Array:
         """The Hessian of gradient · theta(phi), (B, free, free)."""
-        if not (self._recharted and self.free.any()):
-            return np.zeros((*phi.shape, phi.shape[1]))
-        second = differences(self.jacobian, phi, step=1e-3)
-        return np.einsum("bijk,bk->bij", second, gradient)
+        out, axes = np.zeros((*phi.shape, phi.shape[1])), np.eye(phi.shape[1])[self._curved]
+
+        def height(shifts: Array) -> Array:
+            theta = self.theta((phi[:, None] + shifts @ axes).reshape(-1, phi.shape[1]))
+            return np.einsum("bnq,bq->nb", theta.reshape(len(phi), len(shifts), -1), gradient)
+
+        if len(axes):
+            out[:, self._curved[:, None], self._curved] = second_differences(height, len(axes)).T
+        return out
 
     def _linked(self, points: Array, place: slice, inverse: bool) -> Array:
         columns = zip(points[:, place].T, self._links[place], self.free[place], strict=True)
