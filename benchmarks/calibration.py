@@ -4,9 +4,12 @@ python -m benchmarks.calibration [SCENARIO ...] [--replicates N] [--seed N] [--o
 """
 
 import argparse
+import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -150,41 +153,52 @@ def outcomes(scenario: Scenario, fit: Any, **method: str) -> dict[tuple[str, str
     return covers | {("Size", term): not p >= 0.05 for term, p in tests.items() if "arm" in term}
 
 
+def generators(
+    scenarios: Collection[str], name: str, replicates: int, seed: int
+) -> Iterator[Generator]:
+    """One a replicate, which does not depend on what else is run."""
+    place = list(scenarios).index(name)
+    return (np.random.default_rng([seed, place, number]) for number in range(replicates))
+
+
+def fits(name: str, replicates: int, seed: int) -> Iterator[Any]:
+    """A scenario's fits. Data that longmix refuses or fails on are left out."""
+    for rng in generators(SCENARIOS, name, replicates, seed):
+        with suppress(lx.LongmixError):
+            yield SCENARIOS[name].fit(SCENARIOS[name].draw(rng))
+
+
 def study(name: str, replicates: int, seed: int) -> Iterator[str]:
-    """One scenario's rows. Data that longmix refuses or fails on are missing from "Fits"."""
-    scenario, found = SCENARIOS[name], []
-    for replicate in range(replicates):
-        rng = np.random.default_rng([seed, list(SCENARIOS).index(name), replicate])
-        try:
-            fit = scenario.fit(scenario.draw(rng))
-        except lx.LongmixError:
-            continue
-        found.append([outcomes(scenario, fit, **method) for method in ({}, scenario.rival)])
+    scenario = SCENARIOS[name]
+    found = [
+        [outcomes(scenario, fit, **method) for method in ({}, scenario.rival)]
+        for fit in fits(name, replicates, seed)
+    ]
     for key in found[0][0]:
         shares = 100 * np.mean([[method[key] for method in both] for both in found], axis=0)
         cells = [name, f"{len(found):,}", key[0], f"`{key[1]}`", *(f"{x:.1f}" for x in shares)]
         yield line([*cells, ", ".join(scenario.rival.values())])
 
 
-def report(names: list[str], replicates: int, seed: int) -> Iterator[str]:
-    yield from header("Scenario", "Fits", "Measure", "Of", "Default, %", "Other, %", "Other method")
-    for name in names:
-        yield from study(name, replicates, seed)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*", help=", ".join(SCENARIOS))
-    parser.add_argument("--replicates", type=int, default=2000)
+def run(
+    study: Callable[[str, int, int], Iterable[str]],
+    scenarios: Collection[str],
+    replicates: int,
+    titles: Iterable[str],
+) -> None:
+    """The command line of a ``study``, which gives a scenario's rows of a table."""
+    parser = argparse.ArgumentParser(description=sys.modules[study.__module__].__doc__)
+    parser.add_argument("scenarios", nargs="*", help=", ".join(scenarios))
+    parser.add_argument("--replicates", type=int, default=replicates)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--output", type=Path)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.scenarios) - set(SCENARIOS):
+    given = parser.parse_args()
+    if unknown := set(given.scenarios) - set(scenarios):
         parser.error(f"unknown scenarios: {', '.join(sorted(unknown))}")
     warnings.simplefilter("ignore", lx.LongmixWarning)
-    names = arguments.scenarios or list(SCENARIOS)
-    publish(report(names, arguments.replicates, arguments.seed), arguments.output)
+    tables = (study(name, given.replicates, given.seed) for name in given.scenarios or scenarios)
+    publish(chain(header("Scenario", "Fits", *titles), chain.from_iterable(tables)), given.output)
 
 
 if __name__ == "__main__":
-    main()
+    run(study, SCENARIOS, 2000, ["Measure", "Of", "Default, %", "Other, %", "Other method"])

@@ -3,11 +3,8 @@
 python -m benchmarks.test_sizes [SCENARIO ...] [--replicates N] [--seed N] [--output FILE]
 """
 
-import argparse
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +13,7 @@ from numpy.random import Generator
 
 import longmix as lx
 from benchmarks import calibration as made
-from benchmarks.markdown import header, line, publish
+from benchmarks.markdown import line
 
 # With 199 simulations, a bootstrap's p-value can be exactly 0.05.
 SIMULATIONS = 199
@@ -67,11 +64,10 @@ SCENARIOS = {
 }
 
 
-def study(name: str, replicates: int, seed: int) -> str:
+def study(name: str, replicates: int, seed: int) -> Iterator[str]:
     """One scenario's row. Data that longmix refuses or fails on are missing from "Fits"."""
     scenario, rejections, used = SCENARIOS[name], [], Counter()
-    for replicate in range(replicates):
-        rng = np.random.default_rng([seed, list(SCENARIOS).index(name), replicate])
+    for rng in made.generators(SCENARIOS, name, replicates, seed):
         data = scenario.draw(rng)
         try:
             fits = [lx.fit(data=data, **model) for model in (scenario.small, scenario.large)]
@@ -85,28 +81,8 @@ def study(name: str, replicates: int, seed: int) -> str:
         used[rows[0]["test"] or "none"] += 1
     tests = ", ".join(f"{test} {count:,}" for test, count in used.most_common())
     sizes = (f"{x:.1f}" for x in 100 * np.mean(rejections, axis=0))
-    return line([name, f"{len(rejections):,}", tests, *sizes])
-
-
-def report(names: list[str], replicates: int, seed: int) -> Iterator[str]:
-    yield from header("Scenario", "Fits", "Default test", "Default, %", "chisq, %")
-    for name in names:
-        yield study(name, replicates, seed)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*", help=", ".join(SCENARIOS))
-    parser.add_argument("--replicates", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--output", type=Path)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.scenarios) - set(SCENARIOS):
-        parser.error(f"unknown scenarios: {', '.join(sorted(unknown))}")
-    warnings.simplefilter("ignore", lx.LongmixWarning)
-    names = arguments.scenarios or list(SCENARIOS)
-    publish(report(names, arguments.replicates, arguments.seed), arguments.output)
+    yield line([name, f"{len(rejections):,}", tests, *sizes])
 
 
 if __name__ == "__main__":
-    main()
+    made.run(study, SCENARIOS, 1000, ["Default test", "Default, %", "chisq, %"])

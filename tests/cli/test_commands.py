@@ -130,7 +130,7 @@ def test_compare_tests_or_ranks(run):
 
 
 def test_confint_adds_the_intervals(run):
-    limits = lx.fit(INTERCEPTS.strip('"'), SLEEP).confint()
+    limits = lx.fit(INTERCEPTS.strip('"'), SLEEP).confint("profile")
     shown = run(f"fit sleepstudy {INTERCEPTS} --confint profile").out
     assert all(line in shown for line in str(limits).splitlines()[:5])
 

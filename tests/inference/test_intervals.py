@@ -29,7 +29,35 @@ def test_profile_limits_are_those_of_lme4():
         [-0.48150, 0.68499],
         [22.89827, 28.85800],
     ]
-    assert_allclose(lx.fit(SLOPES, SLEEP, method="ml").confint(), expected, rtol=1e-4)
+    assert_allclose(lx.fit(SLOPES, SLEEP, method="ml").confint("profile"), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("formula", "data", "options"),
+    [(SLOPES, SLEEP, {}), (CBPP, load("cbpp"), {"family": "binomial"})],
+)
+def test_coefficients_have_the_tables_limits_by_default(formula, data, options):
+    fit = lx.fit(formula, data, **options)
+    table = fit.coef_table(conf_level=0.9)[["lower", "upper"]]
+    assert_allclose(fit.confint(conf_level=0.9).loc[table.index], table)
+
+
+def test_an_ml_variance_allows_for_the_coefficients_by_default():
+    fit = lx.fit("Reaction ~ factor(Days)", SLEEP, method="ml")
+    limits = fit.confint(parameters="variance")
+    ratio = (fit.sigma / limits.to_numpy()) ** 2
+    # The restricted likelihood of 180 rows and 10 coefficients, measured from the ML estimate.
+    assert_allclose(180 * (ratio - 1) - 170 * np.log(ratio), CUTOFF, rtol=1e-3)
+    assert "Cox and Reid" in limits.notes[0]
+
+
+def test_a_cut_point_adjusts_a_variance_as_an_intercept_does():
+    data = cohort(units=15).assign(y=lambda d: (d.y > 11).astype(int))
+    fits = [lx.fit("y ~ x + (1 | id)", data, family=f) for f in ("ordinal", "binomial")]
+    ordinal, binary = (fit.confint(parameters="variance") for fit in fits)
+    assert_allclose(ordinal, binary, rtol=5e-3)
+    plain = fits[1].confint("profile", parameters="variance")
+    assert binary.upper.item() > 1.1 * plain.upper.item()
 
 
 def test_a_variance_has_the_closed_form_profile_under_reml():
@@ -51,7 +79,7 @@ def test_a_variance_has_the_closed_form_profile_under_reml():
 def test_holding_a_parameter_at_its_limit_costs_the_cutoff(formula, options):
     data = cohort(visits=4, units=40)
     fit = lx.fit(formula, data, **options)
-    limits = fit.confint(parameters=fit.parameters.index[::2])
+    limits = fit.confint("profile", parameters=fit.parameters.index[::2])
     assert limits.notna().all(axis=None)
     for name, ends in limits.iterrows():
         for end in set(ends) - {0, 1, -1}:
@@ -109,9 +137,9 @@ def test_a_threshold_is_profiled_as_minus_a_logistic_intercept():
 
 
 def test_units_rescale_the_limits():
-    limits = lx.fit(SLOPES, SLEEP).confint(parameters=["Days", "sd(Subject:Days)"])
+    limits = lx.fit(SLOPES, SLEEP).confint("profile", parameters=["Days", "sd(Subject:Days)"])
     other = lx.fit(SLOPES, SLEEP.assign(Reaction=SLEEP.Reaction * 1e-6, Days=SLEEP.Days * 1e3))
-    assert_allclose(other.confint(parameters=limits.index), limits * 1e-9, rtol=1e-4)
+    assert_allclose(other.confint("profile", parameters=limits.index), limits * 1e-9, rtol=1e-4)
 
 
 def test_a_profile_is_ordered_and_passes_through_the_estimate():
@@ -134,7 +162,7 @@ def test_a_higher_maximum_is_reported_and_used():
 def test_a_failed_profile_is_empty_and_warns(monkeypatch):
     monkeypatch.setattr("longmix.inference.profiles._Profile._maximum", lambda *_: None)
     with pytest.warns(lx.LongmixWarning, match="could not be followed"):
-        assert lx.fit(SLOPES, SLEEP).confint(parameters="Days").isna().all(axis=None)
+        assert lx.fit(SLOPES, SLEEP).confint("profile", parameters="Days").isna().all(axis=None)
 
 
 def test_a_fit_that_did_not_converge_has_no_intervals():

@@ -8,7 +8,8 @@ from longmix.arrays import Array, Codes
 from longmix.design import Factor
 from longmix.errors import ModelError
 from longmix.inference.nesting import codes, crossed_pair, factors
-from longmix.inference.units import Units, information_axes, locations, units_of
+from longmix.inference.targets import locations
+from longmix.inference.units import Units, information_axes, units_of
 from longmix.likelihood.estimate import Estimate
 from longmix.parallel import cut, map_jobs
 from longmix.simulation.refitting import refit_design

@@ -1,12 +1,13 @@
 """Confidence limits by the profile likelihood, by Wald's method and by the bootstrap."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from longmix.arrays import Array
+from longmix.arrays import Array, Mask
 from longmix.errors import ConvergenceError, listing
 from longmix.inference.bootstrap import failures, replicate
 from longmix.inference.profiles import Curve, trace
@@ -18,12 +19,13 @@ from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.marginal.diagnosis import unbounded_coefficients
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
 from longmix.parallel import map_jobs
-from longmix.simulation.refitting import remaximised
+from longmix.simulation.refitting import AFFORDABLE_ROWS, remaximised
 
 _MOST_RESTARTS = 3
 # "auto" chose its nodes at the estimate, and a small sample's profile reaches far larger SDs.
 _FEWEST_NODES = {1: 15, 2: 7}
-_SMALL = 5_000
+# A working coefficient with a larger standard error has no finite estimate.
+_ENDLESS = 30.0
 
 
 class Limits(NamedTuple):
@@ -34,8 +36,41 @@ class Limits(NamedTuple):
     """What went wrong, for a warning as well as for the notes."""
 
 
+def default_limits(
+    wald: Wald, chosen: list[Target], conf_level: float, n_jobs: int | None
+) -> Limits:
+    """The limits that hold their level with few units.
+
+    They are t intervals for coefficients and thresholds, and profiles, restricted or adjusted, for
+    variance parameters. A coefficient with no finite estimate has only its plain profile.
+    """
+    estimate, endless = wald.estimate, _endless(wald.estimate)
+    profiled = np.array([x.group == "variance" or endless[x.place] for x in chosen], bool)
+    ends, notes, cautions = np.empty((len(chosen), 2)), [], []
+    if others := list(compress(chosen, ~profiled)):
+        ends[~profiled] = wald_limits(wald, others, conf_level).ends
+        notes.append(f"Coefficients have t intervals. {wald.description}")
+    if some := list(compress(chosen, profiled)):
+        # Under separation the coefficients' covariance measures only where the search stopped.
+        adjusted = estimate.method == "ml" and not unbounded_coefficients(estimate)
+        found = profile_curves(estimate, some, [normal_limit(conf_level)], n_jobs, adjusted)[1]
+        ends[profiled], cautions = found.ends, found.cautions
+        how = ", with Cox and Reid's adjustment for the coefficients" if adjusted else ""
+        notes.append(f"Profile likelihood{' for the rest' if others else ''}{how}.")
+    return Limits(ends, notes or ["There are no parameters."], cautions)
+
+
+def normal_limit(conf_level: float) -> float:
+    """The |zeta| at which a profile interval ends."""
+    return float(t_quantile((1 + conf_level) / 2, np.inf))
+
+
 def profile_curves(
-    estimate: Estimate, chosen: list[Target], levels: list[float], n_jobs: int | None
+    estimate: Estimate,
+    chosen: list[Target],
+    levels: list[float],
+    n_jobs: int | None,
+    adjusted: bool = False,
 ) -> tuple[list[Curve], Limits]:
     """Fixed effects are profiled by ML, since REML has no likelihood for them."""
     curves: dict[Target, Curve] = {}
@@ -44,7 +79,7 @@ def profile_curves(
     for method in dict.fromkeys(methods):
         some = [target for target, own in zip(chosen, methods, strict=True) if own == method]
         peak = remaximised(estimate, method, _nodes(estimate))
-        found, gain = _from_the_top(peak, some, levels, n_jobs)
+        found, gain = _from_the_top(peak, some, levels, n_jobs, adjusted)
         curves |= dict(zip(some, found, strict=True))
         if gain:
             cautions.append(
@@ -64,7 +99,7 @@ def profile_curves(
 
 
 def _from_the_top(
-    peak: Estimate, chosen: list[Target], levels: list[float], n_jobs: int | None
+    peak: Estimate, chosen: list[Target], levels: list[float], n_jobs: int | None, adjusted: bool
 ) -> tuple[list[Curve], float]:
     """The profiles about the highest maximum that they meet, and its gain over ``peak``."""
     first = peak.loglik
@@ -73,7 +108,7 @@ def _from_the_top(
             break
         # Worked out here, so that threads need not share the likelihood's caches.
         peak.covariance  # noqa: B018
-        curves = map_jobs(trace, chosen, peak, levels, n_jobs=n_jobs, label="Profiling")
+        curves = map_jobs(trace, chosen, peak, levels, adjusted, n_jobs=n_jobs, label="Profiling")
         higher = [curve.higher for curve in curves if curve.higher]
         if not higher:
             return curves, peak.loglik - first
@@ -88,10 +123,25 @@ def _from_the_top(
 
 def _nodes(estimate: Estimate) -> int | None:
     likelihood = estimate.likelihood
-    if isinstance(likelihood, MarginalLikelihood) and len(likelihood.ladder) > 1:
-        fewest = _FEWEST_NODES.get(likelihood.dimensions, 1) * (estimate.design.nobs <= _SMALL)
-        return max(estimate.nodes or 1, fewest)
-    return None
+    if not isinstance(likelihood, MarginalLikelihood) or len(likelihood.ladder) == 1:
+        return None
+    small = estimate.design.nobs <= AFFORDABLE_ROWS
+    return max(estimate.nodes or 1, _FEWEST_NODES.get(likelihood.dimensions, 1) if small else 1)
+
+
+def _endless(estimate: Estimate) -> Mask:
+    """Which targets, by place, are coefficients with no finite estimate."""
+    basis, found = estimate.model.basis, np.zeros(len(estimate.beta) + len(estimate.theta), bool)
+    if unbounded_coefficients(estimate):
+        found[: len(basis)] = _errors(basis, estimate.vcov) > _ENDLESS * np.linalg.norm(
+            basis, axis=1
+        )
+    return found
+
+
+def _errors(basis: Array, vcov: Array) -> Array:
+    """The written coefficients' standard errors, for one working covariance or a stack."""
+    return np.sqrt((basis @ vcov * basis).sum(-1))
 
 
 def wald_limits(wald: Wald, chosen: list[Target], conf_level: float) -> Limits:
@@ -129,10 +179,7 @@ def bootstrap_limits(
     model, (found,) = estimate.model, replicate([estimate], count, rng, n_jobs)
     P, values = len(estimate.beta), linearised(estimate)[0]
     draws = values_of(model, found.beta[found.ok], found.natural[found.ok])
-    se, errors = (
-        np.sqrt((model.basis @ V * model.basis).sum(-1))
-        for V in (estimate.vcov, found.vcov[found.ok])
-    )
+    se, errors = _errors(model.basis, estimate.vcov), _errors(model.basis, found.vcov[found.ok])
     draws[:, :P] = values[:P] - se * (draws[:, :P] - values[:P]) / errors
     tails = np.array([1 - conf_level, 1 + conf_level]) / 2
     # Weibull's positions k / (count + 1) make a pivot's coverage exact.
@@ -141,8 +188,8 @@ def bootstrap_limits(
         f"Parametric bootstrap of {count:,} replicates: studentised for fixed effects, and "
         "percentiles for the rest."
     ]
-    if unbounded_coefficients(estimate):
-        ends[:P][se > 30 * np.linalg.norm(model.basis, axis=1)] = -np.inf, np.inf
+    if (endless := _endless(estimate)).any():
+        ends[endless] = -np.inf, np.inf
         notes.append('For a coefficient with no finite estimate, method="profile" gives one limit.')
     if estimate.boundary:
         notes.append('At a boundary the percentiles are too narrow: prefer method="profile".')

@@ -2,6 +2,9 @@
 
 zeta = sign(value - estimate) sqrt(2 (highest loglik - profile loglik)) is nearly linear, and
 nearly standard normal at the true value. An interval ends where it reaches a normal quantile.
+
+An ML profile of a variance takes the coefficients as known, and with few units lies too low. Cox
+and Reid's adjustment, half the log determinant of their covariance, does for it what REML does.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,19 +19,17 @@ from longmix.design import Rows
 from longmix.errors import LongmixError
 from longmix.inference.ascent import Ascent
 from longmix.inference.rulers import bounded, ruler
-from longmix.inference.targets import Target, linearised, threshold_shifts
+from longmix.inference.targets import Target, linearised, locations, threshold_shifts
 from longmix.likelihood.chart import RANGES, stationary_ranges
 from longmix.likelihood.estimate import Constraint, Estimate
 from longmix.likelihood.uncertainty import natural_parameters
-from longmix.simulation.refitting import alike, highest
+from longmix.simulation.refitting import AFFORDABLE_ROWS, alike, highest
 
 # Of zeta at a limit, before a last interpolation, and at a point that only draws the curve.
 _TOLERANCE = 4e-3
 _ROUGH = 0.15
 # A gain in log-likelihood beyond the searches' own error.
 _HIGHER = 2e-3
-# Up to this many rows, a search from scratch confirms each limit that lies near a boundary.
-_AFFORDABLE_ROWS = 5_000
 # Searches fail where R is nearly singular, so this share of a range from its end counts as there.
 _AT_THE_END = 0.005
 # In standard errors.
@@ -50,10 +51,10 @@ class _Higher(Exception):
     """Carries an estimate above the supposed maximum."""
 
 
-def trace(target: Target, peak: Estimate, levels: Sequence[float]) -> Curve:
+def trace(target: Target, peak: Estimate, levels: Sequence[float], adjusted: bool) -> Curve:
     """The profile through each of the rising ``levels`` of |zeta|, with limits at the last."""
     with np.errstate(all="ignore"):
-        profile = _Profile(peak, target)
+        profile = _Profile(peak, target, adjusted)
         try:
             below, above = (profile.side(sign, levels) for sign in (-1, 1))
         except _Higher as signal:
@@ -65,40 +66,33 @@ def trace(target: Target, peak: Estimate, levels: Sequence[float]) -> Curve:
 class _Profile:
     """Constrained maxima for one target, each started from the nearest one so far."""
 
-    def __init__(self, peak: Estimate, target: Target) -> None:
-        model, P, place = peak.model, len(peak.beta), target.place
+    def __init__(self, peak: Estimate, target: Target, adjusted: bool) -> None:
+        P, place = len(peak.beta), target.place
         values, J = linearised(peak)
         self.target, self.estimate, self.row = target, values[place], J[place, :P]
+        self.adjusted = adjusted
         along = peak.covariance @ J[place]
         variance = along @ J[place]
         regular = variance > 0 and target.name not in peak.boundary
         self.tangent = along / variance if regular else 0 * along
         """How (beta, theta) follow the target, to first order."""
         se = np.sqrt(variance) if regular else np.nan
-        self.ruler = ruler(target.kind, self.estimate, se, _unit(peak, target, J[place], se))
-        self.range = RANGES[target.kind]
-        if ends := stationary_ranges(model).get(place - P):
-            self.range = ends
-            self.ruler = bounded(*self.range, self.estimate, se)
-        self.shift = np.zeros((len(peak.theta), P))
-        design = peak.design
-        if target.group == "thresholds":
-            # With X no longer centred, the first cut point carries the shift and each can be held.
-            first = [x.role for x in model.parameters].index("threshold")
-            self.shift[first] = threshold_shifts(model)[first]
-            self.tangent[P:] += self.shift @ self.tangent[:P]
-            design = replace(design, parts=design.parts.transform(_shifted, self.shift[first]))
-        theta = peak.theta + self.shift @ peak.beta
-        self.peak = replace(peak, likelihood=alike(peak, design), theta=theta)
-        self.visited = {self.estimate: self.peak}
+        if ends := stationary_ranges(peak.model).get(place - P):
+            self.range, self.ruler = ends, bounded(*ends, self.estimate, se)
+        else:
+            self.range = RANGES[target.kind]
+            self.ruler = ruler(target.kind, self.estimate, se, _unit(peak, target, J[place], se))
+        self.peak, self.shift = _holdable(peak, target)
+        self.tangent[P:] += self.shift @ self.tangent[:P]
+        self.visited, self.top = {self.estimate: self.peak}, self._criterion(peak)
         held = (Constraint({**peak.constraint.hold, **zero}) for zero in _vanishings(peak, target))
         found = [x for x in (self._maximum(zero, None) for zero in held) if x and x.converged]
-        self.floor = max((x.loglik for x in found), default=-np.inf)
-        """The log-likelihood without an effect, whose correlations can then be anything."""
+        self.floor = max(map(self._criterion, found), default=-np.inf)
+        """The criterion without an effect, whose correlations can then be anything."""
 
     def side(self, sign: int, levels: Sequence[float]) -> tuple[float, list[tuple[float, float]]]:
         """The limit on one side, and the (value, zeta) on the way out."""
-        unbounded = self.floor > self.peak.loglik - levels[-1] ** 2 / 2
+        unbounded = self.floor > self.top - levels[-1] ** 2 / 2
         if unbounded and len(levels) == 1:
             return self.range[sign > 0], []
         ascent, distance = self._walk(sign, levels, careful=False)
@@ -146,8 +140,16 @@ class _Profile:
             self._visit(value, None)
         if value not in self.visited:
             return np.nan
-        loglik = max(self.floor, self.visited[value].loglik)
-        return float(np.sqrt(2 * max(self.peak.loglik - loglik, 0)))
+        loss = self.top - max(self.floor, self._criterion(self.visited[value]))
+        return float(np.sqrt(2 * max(loss, 0)))
+
+    def _criterion(self, found: Estimate) -> float:
+        """The log-likelihood, with Cox and Reid's term if the profile is ``adjusted``."""
+        if not self.adjusted:
+            return found.loglik
+        lead = locations(found.model)
+        vcov = found.vcov if len(lead) == len(found.beta) else found.covariance[np.ix_(lead, lead)]
+        return found.loglik + np.linalg.slogdet(vcov).logabsdet / 2
 
     def _doubtful(self, sign: int, ascent: Ascent, distance: float) -> bool:
         """Whether the walk failed, or a search from scratch beats it beside the limit."""
@@ -155,7 +157,7 @@ class _Profile:
             return bool(np.isnan(distance))
         value = self._value(sign, min(ascent.points, key=lambda x: abs(x - distance)))
         warm = self.visited.get(value, self.peak)
-        if (warm.regular and self.peak.regular) or warm.design.nobs > _AFFORDABLE_ROWS:
+        if (warm.regular and self.peak.regular) or warm.design.nobs > AFFORDABLE_ROWS:
             return False
         self._visit(value, None)
         return self.visited.get(value, warm).loglik > warm.loglik + _HIGHER
@@ -191,6 +193,18 @@ class _Profile:
             return None
 
 
+def _holdable(peak: Estimate, target: Target) -> tuple[Estimate, Array]:
+    """The peak on a likelihood of its own, and what its theta has gained from beta, (q, P)."""
+    shift, design = np.zeros((len(peak.theta), len(peak.beta))), peak.design
+    if target.group == "thresholds":
+        # With X no longer centred, the first cut point carries the shift and each can be held.
+        first = [x.role for x in peak.model.parameters].index("threshold")
+        shift[first] = threshold_shifts(peak.model)[first]
+        design = replace(design, parts=design.parts.transform(_shifted, shift[first]))
+    theta = peak.theta + shift @ peak.beta
+    return replace(peak, likelihood=alike(peak, design), theta=theta), shift
+
+
 def _unit(peak: Estimate, target: Target, gradient: Array, se: float) -> float:
     """A large change in the target: about one in the working parameters behind it."""
     model, P = peak.model, len(peak.beta)
@@ -212,7 +226,7 @@ def _vanishings(peak: Estimate, target: Target) -> Iterator[dict[str, float]]:
         if isinstance(block, Cholesky):
             sds = [block.rows[own], block.columns[own]]
         else:
-            sds = [own - own % block.width] * (block.sds == 1)
+            sds = [own - own % block.width] if block.sds == 1 else []
         values, se = (x[place] for x in natural_parameters(peak))
         for sd in sds:
             name = block.parameters[sd].name

@@ -8,7 +8,8 @@ import numpy as np
 from longmix.arrays import Array
 from longmix.design import Factor
 from longmix.inference.bell_mccaffrey import BellMcCaffrey, Moments, expectation
-from longmix.inference.units import Units, information_axes, locations, units_of
+from longmix.inference.targets import locations
+from longmix.inference.units import Units, information_axes, units_of
 from longmix.inference.wald import Rule
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.marginal.diagnosis import unbounded_coefficients

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, Codes
 from longmix.covariance.blocks import Kind
 from longmix.errors import ModelError, suggestion
 from longmix.likelihood.estimate import Estimate
@@ -60,6 +60,15 @@ def linearised(estimate: Estimate) -> tuple[Array, Array]:
     J[:P, :P], J[P:, :P] = model.basis, threshold_shifts(model)
     J[P:, P:] = natural_jacobian(model, estimate.theta).T
     return values, J
+
+
+def locations(model: Model) -> Codes:
+    """The places in (beta, theta) of the parameters on which units have leverage.
+
+    They are beta and, in place of an ordinal model's intercept, the shift of all its cut points.
+    """
+    P, is_cut = len(model.coefficient_names), [x.role == "threshold" for x in model.parameters]
+    return np.append(range(P), P + np.flatnonzero(is_cut)[:1]).astype(int)
 
 
 def threshold_shifts(model: Model) -> Array:

@@ -12,6 +12,7 @@ from longmix.gees.equations import Equations, Working
 from longmix.gees.part import Part as GeePart
 from longmix.inference.leverages import Batch
 from longmix.inference.nesting import codes
+from longmix.inference.targets import locations
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.gaussian.part import Part, deviations
@@ -38,15 +39,6 @@ class Units(Protocol):
 
     def codes(self) -> Codes:
         """The units in the order of their ``batches``, by their places in the factor's labels."""
-
-
-def locations(model: Model) -> Codes:
-    """The places in (beta, theta) of the parameters on which units have leverage.
-
-    They are beta and, in place of an ordinal model's intercept, the shift of all its cut points.
-    """
-    P, is_cut = len(model.coefficient_names), [x.role == "threshold" for x in model.parameters]
-    return np.append(range(P), P + np.flatnonzero(is_cut)[:1]).astype(int)
 
 
 def units_of(estimate: Estimate, factor: Factor | None) -> Chunks[Units]:

@@ -14,6 +14,9 @@ from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.gaussian.many import batch_size, maximise_many
 from longmix.simulation.transitions import own_lags, redrawn
 
+AFFORDABLE_ROWS = 5_000
+"""Up to this many rows, a second search is cheap, and a second maximum plausible."""
+
 # The most responses in a piece of work, if they are fitted together and if one by one.
 _TOGETHER = 250
 _SINGLY = 10
@@ -87,7 +90,10 @@ def remaximised(estimate: Estimate, method: str, nodes: int | None = None) -> Es
         likelihood: Likelihood = estimate.likelihood.by_method(method)
     else:
         likelihood = alike(start)
-    return highest(*(likelihood.maximise(estimate.constraint, x) for x in (start, None)))
+    fresh = likelihood.maximise(estimate.constraint)
+    if fresh.converged and fresh.regular and estimate.design.nobs > AFFORDABLE_ROWS:
+        return fresh
+    return highest(likelihood.maximise(estimate.constraint, start), fresh)
 
 
 def highest(first: Estimate, second: Estimate) -> Estimate:

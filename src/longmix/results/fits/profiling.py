@@ -9,7 +9,7 @@ import pandas as pd
 from longmix.design import Factor
 from longmix.errors import ConvergenceError, LongmixWarning, ModelError, check_choice, suggestion
 from longmix.inference.nesting import factors
-from longmix.inference.tails import check_conf_level, t_quantile
+from longmix.inference.tails import check_conf_level
 from longmix.likelihood.estimate import Estimate
 from longmix.parallel import check_jobs
 from longmix.results.fits.estimated import Estimated
@@ -27,7 +27,7 @@ class Profiling(Estimated[FitState]):
 
     def confint(
         self,
-        method: str = "profile",
+        method: str = "auto",
         conf_level: float = 0.95,
         parameters: Any = None,
         *,
@@ -40,9 +40,11 @@ class Profiling(Estimated[FitState]):
         Parameters
         ----------
         method
+            ``"auto"`` holds its level with few units: it gives ``coef_table``'s limits for fixed
+            effects, and for variance parameters a profile that allows for their estimation.
             ``"profile"`` inverts the likelihood-ratio test, and may reach a boundary or infinity.
-            ``"wald"`` gives ``coef_table``'s limits for fixed effects. ``"bootstrap"`` refits
-            responses drawn from the fit.
+            ``"wald"`` uses standard errors alone. ``"bootstrap"`` refits responses drawn from the
+            fit.
         parameters
             Names, or ``"fixed"``, ``"variance"`` or ``"thresholds"``; by default all.
         n, seed
@@ -55,14 +57,17 @@ class Profiling(Estimated[FitState]):
         from longmix.inference.targets import targets
         from longmix.simulation import generator
 
-        check_choice("method", method, ("profile", "wald", "bootstrap"))
+        check_choice("method", method, ("auto", "profile", "wald", "bootstrap"))
         check_conf_level(conf_level)
         check_replicates(n)
         check_jobs(n_jobs)
         estimate, rng = self._maximum(), generator(seed)
         chosen = targets(estimate, parameters)
-        if method == "profile":
-            limits = intervals.profile_curves(estimate, chosen, [_z(conf_level)], n_jobs)[1]
+        if method == "auto":
+            limits = intervals.default_limits(self._state.wald(), chosen, conf_level, n_jobs)
+        elif method == "profile":
+            levels = [intervals.normal_limit(conf_level)]
+            limits = intervals.profile_curves(estimate, chosen, levels, n_jobs)[1]
         elif method == "wald":
             limits = intervals.wald_limits(self._state.wald(), chosen, conf_level)
         else:
@@ -80,12 +85,12 @@ class Profiling(Estimated[FitState]):
         It runs to the limits of the interval at ``conf_level``, and is straight where Wald's
         interval is right. The other arguments are ``confint``'s.
         """
-        from longmix.inference.intervals import profile_curves
+        from longmix.inference.intervals import normal_limit, profile_curves
         from longmix.inference.targets import targets
 
         check_conf_level(conf_level)
         chosen = targets(self._maximum(), parameters)
-        levels = np.linspace(0, _z(conf_level), _POINTS_A_SIDE + 1)[1:].tolist()
+        levels = np.linspace(0, normal_limit(conf_level), _POINTS_A_SIDE + 1)[1:].tolist()
         curves, limits = profile_curves(self._estimate, chosen, levels, n_jobs)
         rows = [
             (target.name, value, zeta)
@@ -145,10 +150,6 @@ class Profiling(Estimated[FitState]):
                 f"factor={name!r} is not a grouping factor of this model. {suggestion(name, known)}"
             )
         return next(iter(known.values()), None) if name is None else known[str(name)]
-
-
-def _z(conf_level: float) -> float:
-    return float(t_quantile((1 + conf_level) / 2, np.inf))
 
 
 def _notes(limits: "Limits") -> list[str]:
