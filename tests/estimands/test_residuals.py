@@ -4,10 +4,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from cohorts import cohort
+from numpy.testing import assert_allclose
 from scipy import stats
 from support import load
 
 import longmix as lx
+from longmix.estimands import residuals
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -59,6 +62,31 @@ def test_quantile_residuals_are_normal_and_seeded():
     assert stats.kstest(found, "norm").pvalue > 0.05
     assert found.equals(fit.residuals("quantile", draws=100))
     assert not found.equals(fit.residuals("quantile", draws=100, seed=1))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ time + (time | id)", {"residual": "ar1h(visit | id)", "weights": "w"}),
+        ("I(y > 11) ~ time + (time | id)", {"family": "binomial"}),
+        ("grade ~ time + (1 | id)", {"family": "ordinal"}),
+        ("grade ~ time + (1 | id)", {"family": "multinomial", "quadrature": 1}),
+    ],
+)
+def test_exact_quantile_residuals_are_the_limit_of_simulated_ones(formula, options):
+    fit = lx.fit(formula, cohort().assign(grade=lambda d: d.y.rank() // 35), **options)
+    exact, simulated = (
+        stats.norm.cdf(residuals.quantile(fit._estimate, HalfWay(np.random.PCG64(0)), draws))
+        for draws in (None, 10_000)
+    )
+    assert_allclose(exact, simulated, atol=0.02)
+
+
+class HalfWay(np.random.Generator):
+    """Breaks every tie in the middle, and leaves the draws of responses as they are."""
+
+    def random(self, size):
+        return np.full(size, 0.5) if np.ndim(size) == 0 else super().random(size)
 
 
 def test_overdispersion_is_found_in_epil_with_its_remedy():

@@ -5,12 +5,13 @@ from numpy.random import Generator
 
 from longmix.arrays import Array
 from longmix.design import Rows
-from longmix.estimands.noise import response_variance
+from longmix.estimands.noise import error_variance, response_variance
 from longmix.estimands.prediction import unit_predictor
-from longmix.estimands.response import response_mean
-from longmix.families import CATEGORICAL
+from longmix.estimands.response import effect_covariance, response_mean
+from longmix.families import CATEGORICAL, CHANCES, links
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.model import Model
+from longmix.parallel import cut
 from longmix.simulation import draw_responses, fixed_predictor, whiten
 
 _CELLS = 2**21
@@ -32,10 +33,7 @@ def response(estimate: Estimate) -> Array:
 
 def marginal(estimate: Estimate) -> Array:
     """y less the population's mean."""
-    model, rows = estimate.model, estimate.design.rows
-    eta = fixed_predictor(model, rows, estimate.beta[None])
-    mean = response_mean(model, rows, eta, estimate.theta[None], "population")
-    return observed(model, rows) - mean[:, 0]
+    return observed(estimate.model, estimate.design.rows) - _population_mean(estimate)
 
 
 def pearson(estimate: Estimate) -> Array:
@@ -60,22 +58,55 @@ def normalised(estimate: Estimate) -> Array:
 
 
 def quantile(estimate: Estimate, rng: Generator, draws: int | None = None) -> Array:
-    """The normal score of y's rank among draws with new effects, with ties broken at random.
+    """The normal score of y in its population's distribution, with ties broken at random.
 
-    (below + U (ties + 1)) / (draws + 1) is exactly uniform under the model, for any family.
+    That distribution is simulated if ``draws`` is given, or if it has no simple form.
     """
     from scipy.special import ndtri
 
+    model, rows, theta = estimate.model, estimate.design.rows, estimate.theta[None]
+    exact = draws is None and not any(term.constrained for term in model.coding.random)
+    if exact and model.residual is not None:
+        effects = effect_covariance(model, rows, theta, "population")
+        variance = error_variance(model, rows, theta) + (0 if effects is None else effects[0, 0])
+        return marginal(estimate) / np.sqrt(variance)
+    if exact and _is_one_choice(model, rows):
+        below, tied = _category_shares(estimate)
+    else:
+        below, tied = _simulated_shares(estimate, rng, draws or np.clip(_DRAWN // rows.n, 50, 1000))
+    return ndtri(np.clip(below + rng.random(rows.n) * tied, 1e-16, 1 - 1e-16))[None]
+
+
+def _is_one_choice(model: Model, rows: Rows) -> bool:
+    """Whether each response is one category, under a link that keeps its chance within (0, 1)."""
+    family, single = model.family, rows.trials is None or (rows.trials == 1).all()
+    chances = family.support in CHANCES and isinstance(family.link, links.Quantile)
+    return bool(chances and single and not family.inflated)
+
+
+def _category_shares(estimate: Estimate) -> tuple[Array, Array]:
+    """P(Y < y) and P(Y = y), from the population's probabilities."""
+    p, y = _population_mean(estimate), estimate.design.rows.y
+    p = np.vstack([1 - p, p]) if len(p) == 1 else p
+    categories = np.arange(len(p))[:, None]
+    return p.sum(0, where=categories < y), p.sum(0, where=categories == y)
+
+
+def _simulated_shares(estimate: Estimate, rng: Generator, draws: int) -> tuple[Array, Array]:
+    """The same among draws with new effects. Counting y as one of them keeps the level exact."""
     rows = estimate.design.rows
-    assert rows.y is not None
-    draws = draws or int(np.clip(_DRAWN // rows.n, 50, 1000))
-    below, ties, size = np.zeros(rows.n), np.zeros(rows.n), max(_CELLS // rows.n, 1)
-    for start in range(0, draws, size):
-        count = min(size, draws - start)
+    below, ties, size = np.zeros(rows.n), np.ones(rows.n), max(_CELLS // rows.n, 1)
+    for count in cut(draws, size):
         y = draw_responses(estimate.model, rows, estimate.beta, estimate.theta, rng, count)
         below += (y < rows.y).sum(0)
         ties += (y == rows.y).sum(0)
-    return ndtri((below + rng.random(rows.n) * (ties + 1)) / (draws + 1))[None]
+    return below / (draws + 1), ties / (draws + 1)
+
+
+def _population_mean(estimate: Estimate) -> Array:
+    model, rows = estimate.model, estimate.design.rows
+    eta = fixed_predictor(model, rows, estimate.beta[None])
+    return response_mean(model, rows, eta, estimate.theta[None], "population")[:, 0]
 
 
 def _fitted(estimate: Estimate) -> tuple[Array, Array]:

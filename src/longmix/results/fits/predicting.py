@@ -160,9 +160,10 @@ class Predicting(Estimated[F]):
 
         ``"response"`` is y less ``fitted``, ``"marginal"`` y less the population's mean, and
         ``"pearson"`` the first over its SD. ``"normalised"`` also removes the residuals'
-        correlation, in occasion order. ``"quantile"`` ranks y among ``draws`` simulated
-        responses (by default 1,000, or as few as 50 for large data), and is standard normal for
-        any family if the model holds.
+        correlation, in occasion order. ``"quantile"`` is y's normal score in its population's
+        distribution, and is standard normal for any family if the model holds. That distribution
+        is exact for Gaussian, binary and categorical responses, unless ``draws`` is given. Else
+        it is that of ``draws`` simulated responses: 1,000, or as few as 50 for large data.
         """
         check_choice("kind", kind, [*_RESIDUALS, "quantile"])
         index = self._design.rows.index
