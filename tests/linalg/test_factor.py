@@ -47,6 +47,7 @@ def test_factor_equals_dense_algebra(name, widths, eager, monkeypatch):
         monkeypatch.setattr(ordering, "_ROUND_COST", 0)
         monkeypatch.setattr(ordering, "_EDGE_COST", 0)
         monkeypatch.setattr(ordering, "_MOST_PEERS", 12)
+        monkeypatch.setattr(ordering, "_LARGE_ROOT", 0)
         monkeypatch.setattr("longmix.linalg.factor._GATHERED", 5000)
         monkeypatch.setattr(plan, "_TIER_ENTRIES", 500)
         monkeypatch.setattr(plan, "_MOST_KEPT_PLACES", 0)
@@ -111,6 +112,22 @@ def test_only_crossing_reaches_the_root():
     assert root([item, unit, site]) == 30
     assert root([unit, site, site * 5 + row % 5]) == 0
     assert root([row], chain=True) < 400
+
+
+def test_rare_levels_of_a_skewed_crossing_stay_out_of_the_root(monkeypatch):
+    rng = np.random.default_rng(4)
+    odds = [np.arange(1, size) ** -1.1 for size in (3000, 1500)]
+    codes = [rng.choice(len(p), 12_000, p=p / p.sum()) for p in odds]
+    logdets, roots = [], []
+    for large in (0, 10**6):
+        monkeypatch.setattr(ordering, "_LARGE_ROOT", large)
+        found, cross, *_ = system(np.random.default_rng(0), codes, [1, 1])
+        values = cross.values(np.ones((1, 1, 1, 12_000)))
+        factor = Factor(found, values, [np.ones((1, 1, 1, 1))] * 2)
+        logdets.append((*factor.logdet, *cross.trace(values, factor.entries)))
+        roots.append(len(found.root))
+    assert roots[0] < 0.8 * roots[1]
+    assert_allclose(*logdets, rtol=1e-10)
 
 
 def test_too_large_a_root_is_refused(monkeypatch):

@@ -157,3 +157,18 @@ def test_conditional_equals_kriging(terms, options):
     assert_allclose(draws.var(0), known[:n], rtol=0.13, atol=1e-12)
     total = K[:n, :n].sum() - weights[:n].sum(0) @ right[:n].sum(0)
     assert_allclose(draws.sum(1).var(), total * model.scale**2, rtol=0.13, atol=1e-12)
+
+
+@pytest.mark.parametrize("terms", ["", "+ (1 | id)", "+ (x | id) + (1 | rater)"])
+@pytest.mark.parametrize("residual", ["ar1(day | id)", "car1(time | id)"])
+def test_long_series_have_their_curvature_without_dense_matrices(terms, residual, monkeypatch):
+    data = table(units=48).assign(id=lambda x: x.id % 2, day=np.arange(288))
+    data = data.assign(time=data.day + data.w / 4).sample(frac=0.8, random_state=0)
+    options = {"residual": residual, "weights": "w", "dispersion": "~ x"}
+    design, model, theta, F = setting(terms, options, data)
+    theta, omega = theta[:1], np.array([[[0.3, 0.1, 0.2], [0.1, 0.4, 0.0], [0.2, 0.0, 1.0]]])
+    dense = GeneralSolver(model, design.rows, F, dense_errors=True)
+    expected = dense.derivatives(theta, omega, omega[:, 2]).curvature
+    monkeypatch.setattr("longmix.likelihood.gaussian.patterns.LARGEST_BLOCK", 50)
+    found = GeneralSolver(model, design.rows, F).curvature(theta, omega)
+    assert_allclose(found, expected, rtol=1e-5, atol=1e-3)

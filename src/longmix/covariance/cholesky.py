@@ -67,9 +67,8 @@ class Cholesky(Block):
 
     def from_matrix(self, D: Array) -> Array:
         """theta for working covariances, (B, k, k)."""
-        return semidefinite_root(D * (self.size > self.k or np.eye(self.k)))[
-            :, self.rows, self.columns
-        ]
+        kept = D if self.size > self.k else D * np.eye(self.k)
+        return semidefinite_root(kept)[:, self.rows, self.columns]
 
     def written(self, theta: Array) -> Array:
         """D for the effects as the user wrote them, in the user's units."""
@@ -103,11 +102,8 @@ class Cholesky(Block):
         return self.from_matrix(L @ L.mT)
 
     def interior(self, theta: Array, reference: float) -> Array:
-        return np.where(
-            (self.rows == self.columns) & (np.abs(theta) < 1e-3 * reference),
-            1e-3 * reference,
-            theta,
-        )
+        least = 1e-3 * reference
+        return np.where((self.rows == self.columns) & (np.abs(theta) < least), least, theta)
 
     def boundary(self, theta: Array, reference: float) -> dict[str, str]:
         L = self.factor(theta[None])[0]

@@ -50,18 +50,15 @@ class Decaying(Structure):
         return self.nugget
 
     def names(self) -> list[tuple[str, str, Kind]]:
-        names: list[tuple[str, str, Kind]] = [
-            ("range", "", "positive"),
-            ("nugget", "", "proportion"),
-        ]
-        return names[: 1 + self.nugget]
+        reach: tuple[str, str, Kind] = ("range", "", "positive")
+        return [reach, ("nugget", "", "proportion")] if self.nugget else [reach]
 
     def start(self, strength: float) -> Array:
         # No decay gives a negative correlation; the nearest is one that only close pairs have.
         log_x = np.linspace(-12, 4, 161)
         nearest = log_x[np.abs(self.decay(np.exp(log_x)) - strength).argmin()]
         theta = [-nearest, -1.0] if strength > 0 else [4 * strength - 0.7, -3.0]
-        return np.array(theta[: 1 + self.nugget])
+        return np.array(theta if self.nugget else theta[:1])
 
     def gaps(self, a: Sites, b: Sites) -> Array:
         if self.metric == "haversine":

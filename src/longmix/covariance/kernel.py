@@ -69,6 +69,12 @@ class Kernel(Block):
         level = np.concatenate([log_sds, self.structure.start(strength)])
         return np.tile(level, self.levels)
 
+    def sd_places(self, sites: Sites) -> Codes:
+        """The place in theta of each site's log SD."""
+        own = sites.occasion if self.sds > 1 else None
+        places = np.zeros(sites.position.shape[1:], int) if own is None else own
+        return places if sites.by is None else places + sites.by * self.width
+
     def pairs(self, a: Sites, b: Sites, distinct: Mask | None = None) -> Pairs:
         """Prepare the pairs (a, b), whose arrays broadcast.
 
@@ -159,17 +165,17 @@ class Kernel(Block):
                 found[parameter.name] = f"The variance behind {parameter.name} is zero."
             elif gone[start : start + self.sds].all():
                 found[parameter.name] = found[self.parameters[start].name]
-            elif not self.is_sd[place] and self._at_edge(
-                theta[start:][: self.width], place - start
-            ):
-                found[parameter.name] = (
-                    f"{parameter.name} = {values[place]:.4g} is at the end of its range."
-                )
+            elif not self.is_sd[place] and self._at_edge(theta[start:], place - start):
+                value = f"{parameter.name} = {values[place]:.4g}"
+                found[parameter.name] = f"{value} is at the end of its range."
         return found
 
     def _at_edge(self, level: Array, place: int) -> bool:
-        """Whether a parameter is so extreme that R has stopped responding to it."""
-        shape, occasions = level[None, self.sds :], self.structure.occasions
+        """Whether a parameter is so extreme that R has stopped responding to it.
+
+        ``level`` is theta from the start of the parameter's level of ``by``.
+        """
+        shape, occasions = level[None, self.sds : self.width], self.structure.occasions
         if self.structure.needs_listed_occasions:
             return bool(abs(level[place]) > _EDGE)
         gaps = np.unique(np.round(np.geomspace(1, occasions.extent + 1, 12)))

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from longmix.arrays import Array, differences
+from longmix.arrays import Array, differences, second_differences
 from longmix.covariance.blocks import Kind
 from longmix.covariance.occasions import Occasions, Sites
 
@@ -93,18 +93,14 @@ class Structure(ABC):
         return (jacobian @ G.reshape(len(G), -1, 1))[..., 0]
 
     def curvature(self, theta: Array, gaps: Array, G: Array) -> Array:
-        """The Hessian of sum(G * R), (B, q, q), by second differences along axes and diagonals."""
-        (B, q), step = theta.shape, 1e-3
-        i, j = np.triu_indices(q)
-        lines = step * (np.eye(q)[i] + np.eye(q)[j] * (i != j)[:, None])
-        points = theta[:, None] + np.vstack([np.zeros((1, q)), lines, -lines])
-        R = self.correlation(points.reshape(B * (2 * len(i) + 1), q), gaps)
-        sums = (R.reshape(B, -1, gaps.size) @ G.reshape(B, -1, 1))[..., 0]
-        forward, backward = np.hsplit(sums[:, 1:] - sums[:, :1], 2)
-        along = (forward + backward) / step**2
-        axes, H = along[:, i == j], np.empty((B, q, q))
-        H[:, i, j] = H[:, j, i] = np.where(i == j, along, (along - axes[:, i] - axes[:, j]) / 2)
-        return H
+        """The Hessian of sum(G * R), (B, q, q)."""
+        B, q = theta.shape
+
+        def sums(shifts: Array) -> Array:
+            R = self.correlation((theta[:, None] + shifts).reshape(B * len(shifts), q), gaps)
+            return (R.reshape(B, -1, gaps.size) @ G.reshape(B, -1, 1))[..., 0].T
+
+        return second_differences(sums, q).T
 
 
 def per_member(values: Array, gaps: Array) -> Array:

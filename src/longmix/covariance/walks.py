@@ -29,7 +29,7 @@ class RandomWalk(Structure):
     @property
     def spread(self) -> float:
         steps = self.occasions.extent + 1
-        return max(np.sqrt(steps ** (2 * self.walk - 1) / (6, 420)[self.walk - 1]), 1.0)
+        return max(np.sqrt(steps / 6 if self.walk == 1 else steps**3 / 420), 1.0)
 
     def names(self) -> list[tuple[str, str, Kind]]:
         return []

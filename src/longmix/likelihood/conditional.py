@@ -104,9 +104,7 @@ class ConditionalEffects:
         """A structured term's process, by the term's number."""
         listing = self.system.priors[self.system.terms.index(term)].listing()
         assert listing.sites is not None
-        terms = [
-            listing if number == term else None for number in range(max(self.system.terms) + 1)
-        ]
+        terms = [listing if i == term else None for i in range(len(self.system.model.terms))]
         return ProcessEffects(self, listing.group, listing.sites, self._locate(terms)[0])
 
     def _pieces(self, rows: Rows) -> list[Rows]:

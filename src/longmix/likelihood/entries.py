@@ -103,11 +103,8 @@ class ErrorEntries:
     ) -> None:
         self.block = block
         if rows.residual is None or rows.residual.sites is None:
-            first, second, together = (
-                Sites(a[None].astype(float)),
-                Sites(b[None].astype(float)),
-                a == b,
-            )
+            first, second = Sites(a[None].astype(float)), Sites(b[None].astype(float))
+            together = a == b
         else:
             first, second = rows.residual.sites[a], rows.residual.sites[b]
             together = rows.residual.group[a] == rows.residual.group[b]
@@ -153,10 +150,10 @@ class ErrorEntries:
         return values * np.exp(np.tensordot(gamma, self.slopes, 1))
 
 
-def term_entries(
+def all_entries(
     model: Model, rows: Rows, a: Codes, b: Codes, mask: Mask | None = None
 ) -> list[Entries]:
-    """The entries of each random term. Pairs outside ``mask`` are zero."""
+    """Those of each random term, then of any Gaussian errors. Pairs outside ``mask`` are zero."""
     found: list[Entries] = []
     for block, term in zip(model.terms, rows.random, strict=True):
         assert term.Z is not None
@@ -168,15 +165,9 @@ def term_entries(
             assert term.sites is not None
             weight = Za[0] * Zb[0] * together
             found.append(KernelEntries(block, term.sites[a], term.sites[b], weight))
+    if model.residual is not None:
+        found.append(ErrorEntries(model.residual, rows, a, b, mask))
     return found
-
-
-def all_entries(
-    model: Model, rows: Rows, a: Codes, b: Codes, mask: Mask | None = None
-) -> list[Entries]:
-    """The entries of each random term, then of the errors if they are Gaussian."""
-    errors = [] if model.residual is None else [ErrorEntries(model.residual, rows, a, b, mask)]
-    return [*term_entries(model, rows, a, b, mask), *errors]
 
 
 def covariance_parts(model: Model, rows: Rows, theta: Array) -> list[Array]:

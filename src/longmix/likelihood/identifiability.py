@@ -7,6 +7,7 @@ and does not depend on the response.
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -42,10 +43,9 @@ def check_identified(
     theta = np.concatenate([block.start() for block in model.blocks])
     theta += rng.uniform(0.01, 0.03, len(theta))
     # The held values are beside the point, and might be impossible at this theta.
-    generic = dict(
-        zip((p.name for p in model.parameters), model.natural(theta[None])[0], strict=True)
-    )
-    chart = Chart(model, {name: float(generic[name]) for name in hold})
+    pieces = zip(model.parameters, model.natural(theta[None])[0], strict=True)
+    generic = {parameter.name: float(value) for parameter, value in pieces}
+    chart = Chart(model, {name: generic[name] for name in hold})
     if not chart.free.any():
         return
     J = chart.jacobian(chart.phi(theta[None]))[0]
@@ -63,7 +63,6 @@ def _information(model: Model, design: Design, theta: Array) -> tuple[Array, Arr
     """The REML information, and the ML information by which to judge its size."""
     parts = design.parts.transform(_with_noise, model)
     profile = Criterion(True).profile(*add_up(parts.map(Part.products, theta[None])))
-
     exact = all(parts.map(_is_exact))
 
     def derivatives(omega: Array) -> Derivatives:
@@ -83,7 +82,8 @@ def _is_exact(part: Part) -> bool:
 def _derivatives(part: Part, theta: Array, omega: Array, m: Array, exact: bool) -> Derivatives:
     """Every chunk must give the same kind of information, or their sum would gain rank."""
     with np.errstate(all="ignore"):
-        return (part.solver if exact else part.general).derivatives(theta, omega, m)
+        solver = part.solver if part.solver.exact == exact else part.general
+        return solver.derivatives(theta, omega, m)
 
 
 def _with_noise(rows: Rows, model: Model) -> Part:
@@ -102,9 +102,7 @@ def _message(model: Model, theta: Array, void: Array, hold: Mapping[str, float])
     with np.errstate(all="ignore"):
         moves = np.abs(void @ np.nan_to_num(differences(linked, theta[None])[0]))
     involved = (moves > 1e-4 * moves.max(1, keepdims=True)).any(0)
-    lost = [
-        p for p, yes in zip(model.parameters, involved, strict=True) if yes and p.name not in hold
-    ]
+    lost = [p for p in compress(model.parameters, involved) if p.name not in hold]
     names = listing((p.name for p in lost), 6)
     return f"These data cannot identify {names}: {_cause(lost, model.coding.residual)}."
 

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from longmix.arrays import Array, Mask
 from longmix.covariance import Block, Cholesky, Kernel, Parameter, Residual, make_structure
 from longmix.design import Coding, RandomTerm, Rows, Within
 from longmix.families import Family
+from longmix.linalg.indexing import consecutive
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +42,7 @@ class Model:
     @cached_property
     def basis(self) -> Array:
         """Written coefficients = basis @ beta."""
-        basis = self.coding.fixed.basis
-        return _for_each(basis, self.means)
+        return _for_each(self.coding.fixed.basis, self.means)
 
     @property
     def blocks(self) -> tuple[Block, ...]:
@@ -52,8 +51,7 @@ class Model:
     @cached_property
     def slices(self) -> tuple[slice, ...]:
         """Each block's place in theta."""
-        ends = accumulate((block.size for block in self.blocks), initial=0)
-        return tuple(slice(*pair) for pair in pairwise(ends))
+        return tuple(consecutive([block.size for block in self.blocks]))
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -98,9 +96,7 @@ class Model:
     def interior(self, theta: Array) -> Array:
         """Practically the point theta, but with no singular Cholesky factor."""
         reference, pieces = self._reference(theta), zip(self.blocks, self.split(theta), strict=True)
-        return np.hstack(
-            [theta[:0], *(block.interior(piece, reference) for block, piece in pieces)]
-        )
+        return np.hstack([theta[:0], *(block.interior(x, reference) for block, x in pieces)])
 
     def aligned(self, theta: Array, like: Array) -> Array:
         """The same covariances, with each Cholesky column signed as in ``like``; both (B, q)."""
@@ -162,7 +158,7 @@ def _term_block(term: RandomTerm, scale: float, means: Sequence[str]) -> Cholesk
             term.name, _for_each_mean(names, means), _for_each(basis, means), term.independent
         )
     index = index_name(term.within)
-    owner = [term.name] + [index] * (index != term.name) + [n for n in names if n != "Intercept"]
+    owner = [*dict.fromkeys([term.name, index]), *(n for n in names if n != "Intercept")]
     return Kernel(
         term.within.structure,
         ":".join(owner),

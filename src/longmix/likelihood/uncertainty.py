@@ -25,7 +25,7 @@ def joint_covariance(estimate: Estimate) -> Array:
     if estimate.gradient is not None:
         profiled += chart.bending(phi, estimate.gradient[None])[0]
     W = flat_inverse(profiled)
-    cross = -regression @ W @ J * (estimate.model.residual is None)
+    cross = -regression @ W @ J if estimate.model.residual is None else np.zeros((P, J.shape[1]))
     return np.block([[estimate.vcov, cross], [cross.T, J.T @ W @ J]])
 
 

@@ -1,6 +1,8 @@
 """Sums and recurrences along the last axis of an array, by lists of indices."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -60,11 +62,16 @@ def ranges(starts: Codes, lengths: Codes) -> Codes:
     return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
 
 
+def consecutive(lengths: Sequence[int]) -> list[slice]:
+    """Slices of these lengths, end to end."""
+    return [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
+
+
 def as_slice(indices: Codes) -> slice | Codes:
     """The indices, flattened, or a slice if they are consecutive, which spares a copy."""
     flat = indices.ravel()
-    consecutive = flat.size and (flat[1:] == flat[:-1] + 1).all()
-    return slice(flat[0], flat[-1] + 1) if consecutive else flat
+    unbroken = flat.size and (flat[1:] == flat[:-1] + 1).all()
+    return slice(flat[0], flat[-1] + 1) if unbroken else flat
 
 
 class Groups:

@@ -8,7 +8,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from longmix.arrays import Array, Codes
-from longmix.linalg.indexing import Groups, as_slice, renumber
+from longmix.linalg.indexing import Groups, as_slice, consecutive, renumber
 from longmix.linalg.stacks import product, transposed
 
 # With this many products a block, a Python loop over blocks beats one over their entries.
@@ -159,9 +159,8 @@ class CrossProducts:
         """AΣA' from Σ at the entries: for each row, (B, means, means, n), and for each pair."""
         out = np.zeros((len(entries), means, means, self.n + 2 * self.pairs))
         for block, S in zip(self._blocks, self._split(entries), strict=True):
-            out[:, block.a.predictor, block.b.predictor] += block.covariances(
-                S if block.same else 2 * S
-            )
+            found = block.covariances(S if block.same else 2 * S)
+            out[:, block.a.predictor, block.b.predictor] += found
         rows, there, back = np.split(out, [self.n, self.n + self.pairs], axis=-1)
         return (rows + rows.swapaxes(1, 2)) / 2 if means > 1 else rows, (there + back)[:, 0, 0] / 2
 
@@ -178,11 +177,8 @@ class CrossProducts:
 
     def _split(self, entries: Array) -> list[Array]:
         """(B, entries) as (B, k_a, k_b, cells) for each block."""
-        ends = np.cumsum([0, *(block.i.size for block in self._blocks)])
-        return [
-            entries[:, start : start + block.i.size].reshape(len(entries), *block.i.shape)
-            for block, start in zip(self._blocks, ends, strict=False)
-        ]
+        pieces = zip(self._blocks, consecutive([x.i.size for x in self._blocks]), strict=True)
+        return [entries[:, at].reshape(len(entries), *block.i.shape) for block, at in pieces]
 
 
 def _cells(first: Codes, second: Codes, a: Groups, b: Groups) -> tuple[Groups, Codes, Codes]:

@@ -22,6 +22,8 @@ _MOST_PEERS = 200
 # A round costs about as much as this many dense operations, and so much more for each edge.
 _ROUND_COST = 4e6
 _EDGE_COST = 200
+# A smaller root than this costs less than the rounds that would shrink it.
+_LARGE_ROOT = 1000
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -146,7 +148,11 @@ class Graph:
         return Round(which, np.flatnonzero(chosen), owner, neighbour)
 
     def _root_crowded(self, current: int, owner: Codes, neighbour: Codes) -> None:
-        """Give up the sets that this round's fill makes dense, judging by three nodes of each."""
+        """Give up the sets that this round's fill makes dense, judging by three nodes of each.
+
+        Where level sizes are skewed, many nodes of such a set still have few neighbours, and stay.
+        """
+        filled = np.bincount(neighbour, np.bincount(owner)[owner], self.size) * self.width
         for which in range(len(self.sets)):
             members = (self.set_of == which) & self.alive & ~self._rooted
             nodes = np.flatnonzero(members)
@@ -155,6 +161,9 @@ class Graph:
             probes = nodes[np.array([1, 3, 5]) * len(nodes) // 6]
             reach = sorted(self._reach(probe, members, owner, neighbour) for probe in probes)
             if reach[1] > len(nodes) / _DENSE_GAIN:
+                sparse = members & (filled < min(len(nodes) / _DENSE_GAIN, _MOST_PEERS))
+                if len(nodes) >= _LARGE_ROOT and sparse.sum() > len(nodes) / 8:
+                    members &= ~sparse
                 self._rooted |= members & ~self._forced
 
     def _reach(self, probe: int, members: Mask, owner: Codes, neighbour: Codes) -> int:

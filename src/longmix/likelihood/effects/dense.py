@@ -43,9 +43,8 @@ class Dense(Prior):
             width, count = panel.rows.shape
             self.sets.append(Nodes(first, width, count, peers=len(self.levels)))
             self.unknown[panel.rows[panel.present]] = self.sets[-1].unknowns[panel.present]
-            self.pairs.append(
-                block.pairs(slots.sites[panel.rows[:, None]], slots.sites[panel.rows[None]])
-            )
+            sites = slots.sites[panel.rows]
+            self.pairs.append(block.pairs(sites[:, None], sites[None]))
         self.span = slice(start, self.sets[-1].stop)
         self.loadings = [loading(self.unknown[None], slots.of_row, columns(term), predictor)]
 
@@ -150,5 +149,5 @@ class DenseAt(PriorAt):
 
 
 def _joined(parts: list[Array]) -> Array:
-    flat = (part.reshape(*part.shape[:-2], part.shape[-2] * part.shape[-1]) for part in parts)
-    return np.concatenate(list(flat), axis=-1)
+    flat = [part.reshape(*part.shape[:-2], part.shape[-2] * part.shape[-1]) for part in parts]
+    return np.concatenate(flat, axis=-1)

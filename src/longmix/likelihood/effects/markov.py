@@ -57,9 +57,8 @@ class MarkovAt(PriorAt):
         self.variance = self.block.entries(theta, prior.alone)
         covariance = self.block.entries(theta, prior.steps) * prior.linked
         self.phi = covariance / _earlier(self.variance)
-        self.w = np.maximum(
-            self.variance - covariance * self.phi, _LEAST_INNOVATION * self.variance
-        )
+        fresh = self.variance - covariance * self.phi
+        self.w = np.maximum(fresh, _LEAST_INNOVATION * self.variance)
         off = -self.phi / self.w
         self.entries = np.hstack([1 / self.w - _later(self.phi * off), off])
         self.roots, self.logdet = [None], prior.series.sum(np.log(self.w))

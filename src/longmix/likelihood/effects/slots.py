@@ -30,9 +30,8 @@ class Slots:
         """The first slot that does not come before each new row, and whether it is the row's."""
         points = _points(position)
         keys = group * (len(self._points) + 1) + self._points.searchsorted(points)
-        return self._keys.searchsorted(keys), find(self._keys, keys)[1] & find(
-            self._points, points
-        )[1]
+        seen = find(self._keys, keys)[1] & find(self._points, points)[1]
+        return self._keys.searchsorted(keys), seen
 
     def listing(self) -> TermRows:
         return TermRows(self.levels[self.group], np.ones((self.count, 1)), self.sites)

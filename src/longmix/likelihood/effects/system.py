@@ -4,7 +4,6 @@ Given weights W, the effects' covariance is Σ = (K^-1 + H)^-1, for H = A'WA.
 """
 
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from longmix.likelihood.effects.slots import Slots
 from longmix.likelihood.effects.walk import Walk
 from longmix.likelihood.model import Model
 from longmix.linalg.factor import Factor
+from longmix.linalg.indexing import consecutive
 from longmix.linalg.loadings import CrossProducts, apply, collect
 from longmix.linalg.plan import Plan
 
@@ -66,8 +66,8 @@ class System:
             np.concatenate([owner.first for owner in owners]),
             np.concatenate([owner.second for owner in owners]),
         )
-        self.own_entries = _slices([len(owner.first) for owner in owners])
-        self.own_sets = _slices([len(prior.sets) for prior in self.priors])
+        self.own_entries = consecutive([len(owner.first) for owner in owners])
+        self.own_sets = consecutive([len(prior.sets) for prior in self.priors])
 
     def apply(self, b: Array) -> Array:
         """Ab, (B, c, means, n)."""
@@ -126,10 +126,8 @@ class Factored:
 
     def tangent(self, directions: Array, a: Array) -> Array:
         """dK a, (B, r, c, size), for directions of shape (B or 1, r, q)."""
-        out = np.zeros((len(a), directions.shape[1], *a.shape[1:]))
-        for prior, place, at in zip(
-            self.system.priors, self.system.places, self.priors, strict=True
-        ):
+        system, out = self.system, np.zeros((len(a), directions.shape[1], *a.shape[1:]))
+        for prior, place, at in zip(system.priors, system.places, self.priors, strict=True):
             moving = np.flatnonzero(directions[..., place].any((0, 2)))
             if moving.size:
                 change = at.tangent(directions[:, moving, place], a[..., prior.span])
@@ -144,11 +142,9 @@ class Factored:
             span, place = system.priors[number].span, system.places[number]
             slopes = self.factor.slopes[system.own_sets[number]]
             inverse = self.factor.entries[:, system.own_entries[number + 1]]
-            first, second = at.derivatives(
-                slopes, inverse, left[..., span], right[..., span], curved
-            )
-            gradient[:, place] += first
-            curvature[:, place, place] += second
+            found = at.derivatives(slopes, inverse, left[..., span], right[..., span], curved)
+            gradient[:, place] += found[0]
+            curvature[:, place, place] += found[1]
         return gradient, curvature
 
     @property
@@ -174,7 +170,3 @@ def _prior(
         banded = block.structure.markov and np.diff(slots.bounds).max() >= _SHORTEST_BAND
         prior = (Markov if banded and not dense else Dense)(block, term, slots, start, predictor)
     return Centred(prior) if constrained else prior
-
-
-def _slices(lengths: list[int]) -> list[slice]:
-    return [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]

@@ -71,9 +71,8 @@ class Walk(Prior):
 
     def listing(self) -> TermRows:
         group, step = np.indices(self.grid.shape).reshape(2, -1)
-        sites = Sites(
-            step[None].astype(float), None, self.by[group] if self.block.levels > 1 else None
-        )
+        by = self.by[group] if self.block.levels > 1 else None
+        sites = Sites(step[None].astype(float), None, by)
         return TermRows(self.levels[group], np.ones((len(step), 1)), sites)
 
     def basis(self, step: Array | Codes) -> Array:

@@ -14,8 +14,8 @@ from longmix.arrays import Array, Codes
 from longmix.covariance import Cholesky
 from longmix.likelihood.entries import EffectEntries
 from longmix.likelihood.gaussian.blocks import Factored, Stack, cross
+from longmix.likelihood.gaussian.pattern_stacks import PatternStack
 from longmix.likelihood.gaussian.solver import Derivatives
-from longmix.likelihood.gaussian.stacks import PatternStack
 from longmix.linalg.indexing import Groups, renumber
 from longmix.linalg.stacks import cholesky, diagonal, lower_inverse, product, transposed
 
@@ -98,9 +98,8 @@ class ClusterStack:
         lost = _inner(RHR, RHR) + 2 * _inner(RS, omega[:, None, None] @ RS)
         pull = 2 * product(S, transposed(omega[:, None, None] @ ZU)) - product(H, transposed(J))
         mixed = _inner(self.block.tangents(theta[:, at]), product(J, pull).sum(-1))
-        out = Derivatives(
-            np.empty((B, q)), *np.zeros((2, B, q, q)), np.empty((B, q, *omega.shape[1:]))
-        )
+        shapes = [(B, q), (B, q, q), (B, q, q), (B, q, *omega.shape[1:])]
+        out = Derivatives._make(map(np.zeros, shapes))
         out.gradient[:, others], out.gradient[:, at] = inner.gradient, outer.gradient
         out.curvature[:, others[:, None], others] = inner.curvature
         out.second[:, others[:, None], others] = inner.second - lost

@@ -11,6 +11,7 @@ from longmix.likelihood.entries import ErrorEntries
 from longmix.likelihood.gaussian.patterns import Patterns, check_block_size, occasion_runs
 from longmix.linalg import stacks
 from longmix.linalg.panels import make_panels
+from longmix.parallel import add_up
 
 
 class DenseErrors:
@@ -37,7 +38,7 @@ class DenseAt:
         self.errors, self.theta = errors, theta
         pieces = zip(errors.panels, errors.entries, strict=True)
         self.inverses, logdets = zip(*(p.invert(e.values(theta)) for p, e in pieces), strict=True)
-        self.logdet = sum(x @ p.counts for x, p in zip(logdets, errors.panels, strict=True))
+        self.logdet = add_up(x @ p.counts for x, p in zip(logdets, errors.panels, strict=True))
 
     @cached_property
     def diagonal(self) -> Array:

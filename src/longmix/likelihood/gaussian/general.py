@@ -10,12 +10,13 @@ from functools import cached_property
 import numpy as np
 
 from longmix.arrays import Array
+from longmix.covariance import Kernel
 from longmix.design import Rows
 from longmix.likelihood.conditional import ConditionalEffects
 from longmix.likelihood.effects import Factored, System
 from longmix.likelihood.gaussian.dense_errors import DenseAt
 from longmix.likelihood.gaussian.errors import make_errors
-from longmix.likelihood.gaussian.markov_errors import DiagonalAt, MarkovAt
+from longmix.likelihood.gaussian.markov_errors import DiagonalAt, MarkovAt, MarkovErrors
 from longmix.likelihood.gaussian.solver import Derivatives
 from longmix.likelihood.model import Model
 from longmix.linalg.weighted import WeightedRows
@@ -49,7 +50,21 @@ class GeneralSolver:
         return logdet, gram
 
     def gradient(self, theta: Array, omega: Array) -> Array:
-        return next(self._in_pieces(_Point.gradient, theta, omega))
+        gradient, _ = self._in_pieces(_Point.gradient, theta, omega)
+        return gradient
+
+    def curvature(self, theta: Array, omega: Array) -> Array:
+        """``Derivatives.curvature`` with nothing left at zero, at a batch of one point."""
+        system, errors, model = self.system, self.errors, self.system.model
+        latent = any(isinstance(x, Kernel) and x.structure.markov for x in model.terms)
+        if not (latent or isinstance(errors, MarkovErrors)):
+            return self._at(theta).gradient(omega)[1]
+        # Long series have fewer effects than rows each, and are then best left banded.
+        length = self.n / (self.n - len(errors.first))
+        if not latent and (system.size + len(self.F)) * (theta.size - system.q) ** 2 < 10 * length:
+            return self._at(theta).markov_curvature(omega)
+        dense = GeneralSolver(model, system.rows, self.F, dense_errors=True)
+        return _Point(dense, theta).gradient(omega)[1]
 
     def derivatives(self, theta: Array, omega: Array, m: Array) -> Derivatives:
         return Derivatives(*self._in_pieces(_Point.derivatives, theta, omega, m))
@@ -95,9 +110,8 @@ class GeneralSolver:
         U = errors.solve(point.e)
         explained = ((vcov.reshape(B, p, p) @ U[:, :-1]) * U[:, :-1]).sum(1)
         if len(self.errors.first):
-            explained += self._weighted_rows.variances(
-                errors.diagonal, errors.off, point.factored.factor
-            )
+            factor = point.factored.factor
+            explained += self._weighted_rows.variances(errors.diagonal, errors.off, factor)
         else:
             explained += errors.diagonal**2 * point.factored.row_covariances()[0][:, 0, 0]
         return errors.diagonal - explained, U[:, -1] - (beta.reshape(B, 1, p) @ U[:, :-1])[:, 0]
@@ -202,6 +216,16 @@ class _Point:
         second -= factored.factor.forward(r).gram
         sensitivity = np.hstack([t @ self.a.mT, with_F - collected @ self.b.mT])
         return *self.gradient(omega), second, sensitivity
+
+    def markov_curvature(self, omega: Array) -> Array:
+        """G is W less WAΣA'W and U omega U', which have a column an effect and one of F."""
+        assert isinstance(self.errors, MarkovAt)
+        axes, q = np.eye(self.system.size)[None], self.system.q
+        WA, U = self.errors.solve(self.system.apply(axes)[:, :, 0]), self.errors.solve(self.e)
+        weighted = np.hstack([self.factored.factor.solve(axes) @ WA, omega @ U])
+        curvature = self.gradient(omega)[1]
+        curvature[:, q:, q:] = self.errors.curvature(np.hstack([WA, U]), weighted)
+        return curvature
 
     def _gradient_of_errors(self, omega: Array) -> tuple[Array, Array]:
         if self.operator.scalar:

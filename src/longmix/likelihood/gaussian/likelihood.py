@@ -70,7 +70,7 @@ class GaussianLikelihood:
         n, scale = (self.design.nobs, self.model.scale) if n is None else (n, scale)
         basis = self.design.coding.fixed.basis
         jacobian = np.log(np.abs(np.diag(basis))).sum() if restricted else 0.0
-        return (n - restricted * len(basis)) * (LOG_2PI / 2 + np.log(scale)) - jacobian
+        return (n - len(basis) if restricted else n) * (LOG_2PI / 2 + np.log(scale)) - jacobian
 
     def profile(self, theta: Array, criterion: Criterion, members: Codes | None = None) -> Profile:
         """The deviance and the GLS solution at each row of theta."""
@@ -122,8 +122,8 @@ class GaussianLikelihood:
     def expected_information(self, theta: Array) -> Array:
         """tr(P V_j P V_k) / 2 at one point, with V^-1 in the place of P under ML."""
         curvature, restricted = self.curvature(theta), self.method == "reml"
-        omega = restricted * curvature.profile.C
-        doubled = -add_up(self.parts.map(_second, theta, omega))
+        omega = curvature.profile.C if restricted else np.zeros_like(curvature.profile.C)
+        doubled = -add_up(self.parts.map(Part.exact_second, theta, omega))
         if restricted:
             doubled += Criterion.tightening(curvature.profile, curvature.sensitivity[None])[0]
         return (doubled + doubled.T) / 4
@@ -158,16 +158,6 @@ def _cheap(found: Derivatives, m: Array) -> Derivatives:
 
 def _conditional(part: Part, theta: Array, beta: Array, vcov: Array) -> "ConditionalEffects":
     return part.general.conditional(theta, beta, vcov)
-
-
-def _second(part: Part, theta: Array, omega: Array) -> Array:
-    """``Derivatives.second`` in its exact form, for any omega."""
-    m = np.eye(omega.shape[-1])[-1:]
-    found = part.derivatives(theta[None], None, omega, m, exact=True)
-    if part.curved is part.solver:
-        return found.second[0]
-    curvature = part.curved.derivatives(theta[None], omega, m).curvature
-    return (found.second + found.curvature - curvature)[0]
 
 
 def _standardisation(design: Design) -> tuple[Array, float, float]:

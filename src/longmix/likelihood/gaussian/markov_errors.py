@@ -4,9 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, differences
 from longmix.covariance import Residual
 from longmix.design import Rows
+from longmix.likelihood.entries import ErrorEntries
 from longmix.likelihood.gaussian.patterns import occasion_runs
 
 
@@ -22,9 +23,7 @@ class DiagonalErrors:
         kernel, term = self.block.kernel, self.rows.residual
         if term is None or term.sites is None or kernel.is_sd.sum() == 1:
             return None
-        level = 0 if term.sites.by is None else term.sites.by * kernel.width
-        occasion = term.sites.occasion if kernel.sds > 1 else None
-        return level + (np.zeros(self.rows.n, int) if occasion is None else occasion)
+        return kernel.sd_places(term.sites)
 
     def log_sd(self, theta: Array) -> Array:
         """The part of log sqrt(E_ii) that is linear in theta: (..., q) gives (..., n or 1)."""
@@ -115,7 +114,7 @@ class MarkovErrors:
     def onto_rows(self, values: Array) -> Array:
         """Each row's sum over the two links that it belongs to."""
         padded = _with_zero(values)
-        return padded.take(self.ahead, axis=-1) + padded.take(self.behind, axis=-1)
+        return np.take(padded, self.ahead, axis=-1) + np.take(padded, self.behind, axis=-1)
 
     def band(self, values: Array) -> Array:
         """Values by link as a subdiagonal in series order, with zeros between units."""
@@ -170,6 +169,18 @@ class MarkovAt:
         for (place, links), jacobian in zip(errors.shapes(), self._jacobians, strict=True):
             gradient[:, place] = (jacobian @ by_phi[:, links, None])[..., 0]
         return gradient, np.zeros((*gradient.shape, gradient.shape[1]))
+
+    def curvature(self, left: Array, right: Array) -> Array:
+        """<W - left'right, E_jk> at one point, for arrays of shape (1, k, n)."""
+        errors, rows, axes = self.errors, self.errors.variances.rows, np.eye(self.theta.size)[None]
+        a, b = (np.append(np.arange(rows.n), side) for side in (errors.first, errors.second))
+        band = ErrorEntries(errors.variances.block, rows, a, b)
+        own = band.curvature(self.theta, np.hstack([self.diagonal, 2 * self.off]))
+
+        def slopes(point: Array) -> Array:
+            return np.tensordot(errors.at(point[None]).tangent(axes, left)[0], right[0], 2)
+
+        return own - differences(lambda x: np.array([*map(slopes, x)]), self.theta, 1e-4)
 
     @cached_property
     def _jacobians(self) -> list[Array]:

@@ -1,12 +1,12 @@
 """One chunk of a Gaussian model's rows, with the solver that suits it."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from longmix.arrays import Array, Codes, Mask, row_products
-from longmix.covariance import Cholesky, Kernel
+from longmix.covariance import Cholesky
 from longmix.design import Rows
 from longmix.likelihood.gaussian.blocks import BlockSolver
 from longmix.likelihood.gaussian.compressed_solver import (
@@ -24,6 +24,7 @@ from longmix.parallel import add_up, keep_freed_memory
 
 if TYPE_CHECKING:
     from longmix.likelihood.gaussian.general import GeneralSolver
+    from longmix.likelihood.gaussian.slabs import SlabSolver
 
 
 class Part:
@@ -105,17 +106,6 @@ class Part:
 
         return GeneralSolver(self.model, self.rows, np.array(self.columns))
 
-    @cached_property
-    def curved(self) -> Solver:
-        """A solver whose ``curvature`` is complete: one without the Markov shortcut."""
-        from longmix.likelihood.gaussian.general import GeneralSolver
-
-        kernels = [block for block in self.model.terms if isinstance(block, Kernel)]
-        kernels += [] if self.residual.diagonal else [self.residual.kernel]
-        if self.solver.exact or not any(kernel.structure.markov for kernel in kernels):
-            return self.solver
-        return GeneralSolver(self.model, self.rows, np.array(self.columns), dense_errors=True)
-
     def products(self, theta: Array, members: Codes | None = None) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):
             return self._solver_for(members).products(theta)
@@ -134,6 +124,14 @@ class Part:
             points = zip(theta[:, None], omega[:, None], m[:, None], strict=True)
             found = [differenced(self.model, solver, *point) for point in points]
         return Derivatives(*map(np.concatenate, zip(*found, strict=True)))
+
+    def exact_second(self, theta: Array, omega: Array) -> Array:
+        """``Derivatives.second`` in its exact form, at one point, (q,), for any omega."""
+        found = self.derivatives(theta[None], None, omega, np.eye(omega.shape[-1])[-1:], True)
+        if self.solver.exact:
+            return found.second[0]
+        solver = cast("GeneralSolver | SlabSolver", self.solver)
+        return (found.second + found.curvature - solver.curvature(theta[None], omega))[0]
 
     def spread(self, theta: Array, W: Array) -> Array:
         return self.solver.spread(theta, W)

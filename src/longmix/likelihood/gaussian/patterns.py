@@ -86,7 +86,7 @@ def _determinants(places: Codes, rows: Rows, effects: bool) -> Iterator[Array]:
         if term.sites is not None:
             position = term.sites.position[:, places]
             # On a line without listed occasions, only differences matter.
-            shifted = term.sites.occasion is None and len(position) == 1
-            yield from position - shifted * position[:, :1]
+            relative = term.sites.occasion is None and len(position) == 1
+            yield from position - position[:, :1] if relative else position
             if term.sites.by is not None:
                 yield term.sites.by[places].astype(float)

@@ -23,7 +23,7 @@ _GATHERED = 2**17
 _NOISE = 1e-14
 
 
-class Units(NamedTuple):
+class Gathered(NamedTuple):
     """A panel of units, or of their stand-ins, with their columns."""
 
     rows: Codes
@@ -37,20 +37,20 @@ class Units(NamedTuple):
     def panel(self) -> Panel:
         return Panel(self.rows, self.present)
 
-    def take(self, units: slice | Codes) -> "Units":
-        return Units._make(field[..., units] for field in self)
+    def take(self, units: slice | Codes) -> "Gathered":
+        return Gathered._make(field[..., units] for field in self)
 
 
-def gather(panel: Panel, columns: Sequence[Array]) -> Units:
+def gather(panel: Panel, columns: Sequence[Array]) -> Gathered:
     """The units as they are. A column is (n,), but the last may be (responses, n)."""
     responses, (m, count) = len(np.atleast_2d(columns[-1])), panel.rows.shape
     F = np.empty((responses, m, len(columns), count))
     for j, column in enumerate(columns):
         np.multiply(column.take(panel.rows, axis=-1), panel.present, out=F[:, :, j])
-    return Units(panel.rows, panel.present, F, np.ones(count))
+    return Gathered(panel.rows, panel.present, F, np.ones(count))
 
 
-def pooled(patterns: Patterns, columns: Sequence[Array]) -> Units:
+def pooled(patterns: Patterns, columns: Sequence[Array]) -> Gathered:
     """The units of rare patterns, and stand-ins for the others, with the rows of their first."""
     panel, m, c = Panel(patterns.rows, patterns.present), len(patterns.rows), len(columns)
     common = patterns.counts >= max(_FEWEST_UNITS, 2 * m)
@@ -61,9 +61,9 @@ def pooled(patterns: Patterns, columns: Sequence[Array]) -> Units:
     roots = map_threads(_root, members, columns)
     ranks = np.array([len(root) for root in roots])
     examples, F = panel[np.repeat(firsts, ranks)], np.concatenate(roots).T.reshape(1, m, c, -1)
-    stand_ins = Units(examples.rows, examples.present, F, np.repeat(counts / ranks, ranks))
+    stand_ins = Gathered(examples.rows, examples.present, F, np.repeat(counts / ranks, ranks))
     rare = gather(panel[~common[patterns.pattern]], columns)
-    return Units._make(np.concatenate(pair, -1) for pair in zip(stand_ins, rare, strict=True))
+    return Gathered._make(np.concatenate(pair, -1) for pair in zip(stand_ins, rare, strict=True))
 
 
 def _root(panel: Panel, columns: Sequence[Array]) -> Array:

@@ -20,11 +20,8 @@ def rival_starts(model: Model, theta: Array, best: Array) -> Array:
     """
     first, best = np.atleast_2d(theta, best)
     rivals = [*_shared_otherwise(model, first), *_correlated_otherwise(model, first, best)]
-    return (
-        np.reshape(rivals, (-1, *first.shape))
-        .swapaxes(0, 1)
-        .reshape(*theta.shape[:-1], -1, first.shape[1])
-    )
+    by_response = np.reshape(rivals, (-1, *first.shape)).swapaxes(0, 1)
+    return by_response.reshape(*theta.shape[:-1], -1, first.shape[1])
 
 
 def scattered_starts(model: Model, theta: Array) -> Array:

@@ -171,7 +171,8 @@ def _failure(model: Model, chart: Chart, found: Search) -> str:
     steepest = [names[i] for i in np.argsort(-np.abs(found.gradient[0]))[:2]]
     return (
         f"The likelihood was still rising along {listing(steepest)} when the search stopped. With "
-        "too few units it rises for ever toward a singular covariance: try a simpler structure."
+        "too few units it rises for ever toward a singular covariance: try a simpler structure. It "
+        "does so too if some of a unit's values follow exactly from its others."
     )
 
 

@@ -40,6 +40,8 @@ def _slabs(rows: Rows, outer: Codes, count: int) -> list[slice | Codes]:
 
 
 class SlabSolver:
+    """Sums over the slabs of what ``GeneralSolver`` gives."""
+
     exact = False
 
     def __init__(
@@ -56,6 +58,9 @@ class SlabSolver:
 
     def gradient(self, theta: Array, omega: Array) -> Array:
         return add_up(map_threads(GeneralSolver.gradient, self.solvers, theta, omega))
+
+    def curvature(self, theta: Array, omega: Array) -> Array:
+        return add_up(map_threads(GeneralSolver.curvature, self.solvers, theta, omega))
 
     def derivatives(self, theta: Array, omega: Array, m: Array) -> Derivatives:
         found = map_threads(GeneralSolver.derivatives, self.solvers, theta, omega, m)

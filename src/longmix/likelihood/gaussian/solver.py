@@ -15,7 +15,7 @@ class Derivatives(NamedTuple):
     gradient: Array
     """<G, V_j>, (B, q), where G = V^-1 - U omega U'. Always exact."""
     curvature: Array
-    """<G, V_jk>, (B, q, q). A Markov residual's own entries are left at zero."""
+    """<G, V_jk>, (B, q, q). A Markov block's own entries are left at zero."""
     second: Array
     """The rest of the Hessian, (B, q, q): 2 <omega, U'V_j V^-1 V_k U> - tr(V^-1 V_j V^-1 V_k).
 

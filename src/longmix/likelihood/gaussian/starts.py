@@ -32,14 +32,10 @@ def moment_start(part: Part) -> Array:
             D = D[:, block.k :, block.k :]
         if places is not factors[-1]:
             rest = rest - _shrunken_fit(panels, terms[0], Z, variance)
-    shared = [
-        (b, at)
-        for b, at in zip(model.blocks, model.slices, strict=True)
-        if not isinstance(b, Cholesky)
-    ]
+    pieces = zip(model.blocks, model.slices, strict=True)
+    shared = [(block, at) for block, at in pieces if isinstance(block, Kernel | Residual)]
     log_sd = np.log(variance / len(shared))[:, None] / 2
     for process, place in shared:
-        assert isinstance(process, Kernel | Residual)
         strength = 0.4 if process is part.residual else 0.7
         theta[:, place] = process.start(strength, 1.0) + model.is_log_sd[place] * log_sd
     if not model.terms and rows.residual is not None and rows.residual.sites is not None:
@@ -104,8 +100,7 @@ def _empirical(part: Part, r: Array, kernel: Kernel, sites: Sites) -> Array:
     assert part.rows.residual is not None
     group = part.rows.residual.group
     r = r if part.weights is None else r * np.sqrt(part.weights)
-    place = np.zeros(len(r), int) if sites.by is None else sites.by * kernel.width
-    place = place + sites.occasion if kernel.sds > 1 and sites.occasion is not None else place
+    place = kernel.sd_places(sites)
     squares, counts = np.bincount(place, r**2, kernel.size), np.bincount(place, None, kernel.size)
     sds = np.sqrt((squares + (counts < 3) + 1e-12) / (counts + (counts < 3)))
     order = occasion_runs(group, part.rows).rows(np.arange(len(r)))
@@ -114,12 +109,9 @@ def _empirical(part: Part, r: Array, kernel: Kernel, sites: Sites) -> Array:
     strength = np.clip(2 * a @ b / max(a @ a + b @ b, 1e-300), -0.8, 0.99)
     theta = kernel.start(strength if abs(strength) > 0.2 else 0.2)
     if kernel.structure.needs_listed_occasions and sites.occasion is not None:
-        near = kernel.structure.start_near(
-            _correlations(group, sites.occasion, r / sds[place], kernel)
-        )
-        theta[~kernel.is_sd] = (
-            theta[~kernel.is_sd] if near is None else np.tile(near, kernel.levels)
-        )
+        R = _correlations(group, sites.occasion, r / sds[place], kernel)
+        if (near := kernel.structure.start_near(R)) is not None:
+            theta[~kernel.is_sd] = np.tile(near, kernel.levels)
     return np.where(kernel.is_sd, np.log(sds), theta)
 
 

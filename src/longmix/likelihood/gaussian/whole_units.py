@@ -9,9 +9,9 @@ from longmix.covariance import Cholesky, Kernel
 from longmix.design import Rows
 from longmix.likelihood.gaussian.blocks import BlockSolver
 from longmix.likelihood.gaussian.clusters import ClusterStack
+from longmix.likelihood.gaussian.pattern_stacks import PatternStack, ScheduledStack
 from longmix.likelihood.gaussian.patterns import Patterns, check_block_size, occasion_runs
 from longmix.likelihood.gaussian.pooling import gather, pooled
-from longmix.likelihood.gaussian.stacks import PatternStack, ScheduledStack
 from longmix.likelihood.model import Model, only_terms
 from longmix.linalg.panels import find_runs, make_panels, nests_in, outermost
 
