@@ -95,6 +95,16 @@ def test_a_posteriors_lines_are_its_fitted_values(sleep):
     assert_allclose(line.get_ydata(), post.fitted[sleep["Subject"] == 335], rtol=1e-3)
 
 
+def test_a_large_posteriors_lines_are_at_its_mode(monkeypatch):
+    monkeypatch.setattr("longmix.results.pictures.course._MOST_DRAWN", 100)
+    data = series(200, 5, 0).assign(y=lambda d: d["y"] > 0)
+    model = {"formula": "y ~ visit + (1 | id)", "data": data, "family": "binomial"}
+    figure = lx.bayes(**model).plot("panels", units=[7])
+    expected = lx.fit(**model).fitted[data["id"] == 7]
+    assert_allclose(figure.axes[0].lines[2].get_ydata(), expected, atol=0.005)
+    assert "at the posterior mode" in note(figure)
+
+
 def test_a_long_series_keeps_its_extremes_and_its_own_line():
     data = series(2, 12_000, 0.5)
     fit, own = lx.fit("y ~ visit + (1 | id)", data), data[data["id"] == 0]

@@ -7,7 +7,7 @@ from longmix.design import Spec, build
 from longmix.errors import ConvergenceError, ModelError
 from longmix.gees.fitting import solve
 from longmix.results.fits.gee import GeeFit
-from longmix.results.fits.gee_state import GeeState
+from longmix.results.fits.state import GeeState
 
 
 def gee(

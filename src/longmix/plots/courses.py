@@ -89,7 +89,7 @@ def unit_panels(
     apart = not len(scene.time.labels) and _is_staggered(next(iter(models.values())))
     sheet = Sheet(ax, count, columns=columns, size=size, share="y" if apart else "xy")
     notes = [*notes, "Each panel has its own range of times." if apart else ""]
-    key: dict[str, Any] = {}
+    key = {"Observed": Line2D([], [], color=INK, markersize=3.2, **_DOT)}
     for axes, (unit, title) in zip(sheet.axes, units.items(), strict=True):
         own = {name: x[x["unit"] == unit].sort_values("time") for name, x in models.items()}
         seen = max(own.values(), key=len)
@@ -100,7 +100,6 @@ def unit_panels(
         sheet.title(axes, title)
         axes.tick_params(labelsize="small")
     sheet.mark(scene.time, scene.response)
-    key["Observed"] = Line2D([], [], color=INK, markersize=3.2, **_DOT)
     sheet.legend([(handle, name) for name, handle in key.items()])
     return sheet.finish(*notes)
 
@@ -127,14 +126,12 @@ def _responses(ax: Axes, times: Array, values: Array, shown: Codes) -> dict[str,
     """One unit's points, which lie under the lines if they would hide them, and its own line."""
     shade, layer = (INK, 4) if len(shown) <= 40 else (GREY, 1)
     size, alpha = 3.2 if len(shown) <= 200 else 2, opacity(len(shown), 60)
-    (points,) = ax.plot(
-        times[shown], values[shown], c=shade, ms=size, alpha=alpha, zorder=layer, **_DOT
-    )
+    ax.plot(times[shown], values[shown], c=shade, ms=size, alpha=alpha, zorder=layer, **_DOT)
     if not np.ptp(times) > 0:
-        return {"Observed": points}
+        return {}
     ends = times[[0, -1]]
     (line,) = ax.plot(ends, Polynomial.fit(times, values, 1)(ends), color="#A8A8A8", lw=2.4)
-    return {"Observed": points, "Own least-squares line": line}
+    return {"Own least-squares line": line}
 
 
 def _fits(ax: Axes, models: Mapping[str, pd.DataFrame], scene: Scene) -> dict[str, Line2D]:
@@ -168,7 +165,10 @@ def _units(ax: Axes, rows: pd.DataFrame, scene: Scene, tinted: bool) -> str:
     ax.scatter(times[dotted], seen[dotted], 11, faces, lw=0, alpha=faint, rasterized=dense)
     points = np.column_stack([times, rows["fitted"] if modelled else seen])
     lines = [_outline(line) for line in np.split(points, starts[1:])]
-    style: dict[str, Any] = {"lw": 0.9, "alpha": opacity(_crowding(lines), 12), "rasterized": dense}
+    # How many lines cross a typical time, counting a long series as several.
+    spans, weights = times[starts + sizes - 1] - times[starts], 1 + np.minimum(sizes // 200, 10)
+    crowd = spans @ weights / np.ptp(times) if spans.any() else 0
+    style: dict[str, Any] = {"lw": 0.9, "alpha": opacity(crowd, 12), "rasterized": dense}
     ax.add_collection(LineCollection(lines, colors=tints[group[starts]].tolist(), **style))
     ax.autoscale_view()
     return note
@@ -189,10 +189,3 @@ def _outline(line: Array) -> Array:
     stretch = np.rint(_STRETCHES * (times[values.index] - times[0]) / np.ptp(times))
     stretches = values.groupby(stretch)
     return line[np.unique([0, len(line) - 1, *stretches.idxmin(), *stretches.idxmax()])]
-
-
-def _crowding(lines: Sequence[Array]) -> float:
-    """How many lines cross a typical time, counting a long series as several."""
-    ends = np.array([line[[0, -1], 0] for line in lines if len(line)]).reshape(-1, 2)
-    weights = [1 + len(line) // 200 for line in lines if len(line)]
-    return float(np.diff(ends)[:, 0] @ weights / (np.ptp(ends) or 1)) if len(ends) else 0.0

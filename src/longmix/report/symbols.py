@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
+from longmix.covariance import STRUCTURES
 from longmix.families import CATEGORICAL
 from longmix.formula import Structured
 from longmix.likelihood.model import Model
-from longmix.report.names import correlation_html, effect_letter, family_name, structure_name
+from longmix.report.words import family_name, structure_name
 from longmix.tables.formatting import printable
 
 _MOST_TERMS = 24
@@ -26,6 +27,12 @@ def equations(model: Model, working: bool) -> list[Markup]:
         terms = _products("γ", coding.zero_inflation.names)
         lines.append(_sum(_html("logit {} =", _row("π")), terms))
     return lines
+
+
+def effect_letter(model: Model, place: int) -> str:
+    """The symbol of a random term's effects."""
+    letters = "buvwzacd"
+    return letters[place] if len(model.terms) <= len(letters) else f"b{place + 1}"
 
 
 def _response(model: Model, working: bool) -> Iterator[Markup]:
@@ -102,8 +109,11 @@ def _errors(model: Model, working: bool) -> list[Markup]:
 
 
 def _correlated(typed: Structured) -> Markup:
-    name, formula = _html(" covariance: {}", structure_name(typed)), correlation_html(typed)
-    return name + Markup(f", with correlation {formula}") if formula else name
+    name = _html(" covariance: {}", structure_name(typed))
+    if not (formula := STRUCTURES[typed.name].correlation_html):
+        return name
+    nugget = "(1 − nugget) " if typed.options.get("nugget") else ""
+    return name + Markup(f", with correlation {nugget}{formula}")
 
 
 def _products(

@@ -1,10 +1,11 @@
 """A model in words. Each part is a noun phrase, which a list or a sentence can take."""
 
+from longmix.covariance import STRUCTURES
 from longmix.design import Columns, RandomTerm, Within
 from longmix.errors import listing
+from longmix.families import Family
 from longmix.formula import Random, Structured
 from longmix.likelihood.model import Model
-from longmix.report.names import family_name, structure_name
 
 _MOST_NAMED = 30
 
@@ -31,6 +32,15 @@ def parts(model: Model, working: bool) -> list[tuple[str, str]]:
         and f"{spec.probability_weights}, taken as known",
     }
     return [(name, text) for name, text in found.items() if isinstance(text, str) and text]
+
+
+def family_name(family: Family) -> str:
+    name = family.title or family.name
+    return f"zero-inflated {name}" if family.inflated else name
+
+
+def structure_name(typed: Structured) -> str:
+    return STRUCTURES[typed.name].title or typed.name
 
 
 def _response(model: Model, working: bool) -> str:
@@ -84,9 +94,8 @@ def _covariance(model: Model) -> str:
     typed, within = model.coding.plan.residual, model.coding.residual
     if typed is None or within is None:
         return ""
-    return _structure(
-        typed, within, f" within {within.factor.name}" if within.factor.columns else ""
-    )
+    inside = f" within {within.factor.name}" if within.factor.columns else ""
+    return _structure(typed, within, inside)
 
 
 def _errors(model: Model) -> str:

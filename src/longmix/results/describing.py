@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from longmix.design import Design
+from longmix.arrays import Mask
+from longmix.design import Design, Spec
 from longmix.errors import counted, listing
-from longmix.families import Family
+from longmix.families import Family, get_family
 from longmix.likelihood.model import Model
 from longmix.tables import Section
 
@@ -18,12 +19,16 @@ def model_kind(model: Model) -> str:
 
 
 def model_facts(model: Model) -> list[tuple[str, str]]:
+    return stated_facts(model.coding.spec)
+
+
+def stated_facts(spec: Spec) -> list[tuple[str, str]]:
     """The model as it was stated."""
-    spec, family = model.coding.spec, model.family
+    family = get_family(spec.family, spec.link, spec.zero_inflation is not None)
     facts = [
         ("Formula", spec.formula),
         ("Family", f"{family.name}, {family.link.name} link"),
-        ("Residual", spec.residual),
+        ("Residual", spec.residual and str(spec.residual)),
         ("Dispersion", spec.dispersion),
         ("Zero inflation", spec.zero_inflation),
         ("Weights", spec.weights and f"{spec.weights}, as {_role_of_weights(family)}"),
@@ -54,10 +59,15 @@ def data_facts(design: Design) -> list[tuple[str, str]]:
     return facts
 
 
+def is_slope(names: pd.Index) -> Mask:
+    """Which coefficients are no intercept, of the response or of one of its categories."""
+    return ~names.str.fullmatch(r"Intercept(\[.*\])?")
+
+
 def ratio_sections(model: Model, coefficients: pd.DataFrame) -> list[Section]:
     """The exponentiated coefficients, under a link for which they are ratios."""
     family = model.family
-    slopes = coefficients.loc[~coefficients.index.str.fullmatch(r"Intercept(\[.*\])?")]
+    slopes = coefficients.loc[is_slope(coefficients.index)]
     if family.link.ratio is None or slopes.empty:
         return []
     kind = "rate" if family.support == "count" else family.link.ratio

@@ -1,7 +1,6 @@
 """Predictions as labelled tables, and the intervals of an estimate's."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -53,7 +52,6 @@ def category_table(
     """
     table = interval_table(model, new, {"estimate": mean}, *notes)
     labels, tail = np.array(model.coding.response.categories, object), (1 - conf_level) / 2
-    found: dict[str, Any] = {}
     if model.family.support == "ordinal":
         below = predictive.cumsum(0)[:-1]
         found = {"lower": labels[(below < tail).sum(0)], "upper": labels[(below < 1 - tail).sum(0)]}

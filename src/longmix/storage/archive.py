@@ -48,11 +48,11 @@ def read(path: StrPath) -> Record:
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"lx.load takes a file's name, and was given {type(path).__name__}.")
     name = os.fspath(path)
-    content = _content(name)
+    file = _zip_file(name)
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        with zipfile.ZipFile(file) as archive:
             expected = _label(archive, name)["sha256"]
-            members = _members(archive, name, len(content))
+            members = _members(archive, name, file.stat().st_size)
         if digest(members) != expected:
             raise damaged(name)
         return _unpacked(json.loads(members[_RECORD]), members)
@@ -76,30 +76,23 @@ def damaged(name: str) -> DataError:
     )
 
 
-def newer(name: str, detail: str) -> DataError:
-    return DataError(
-        f"{name} was saved by a newer longmix than this one, which is {__version__} ({detail}). "
-        "Upgrade longmix to open it."
-    )
-
-
-def _content(name: str) -> bytes:
+def _zip_file(name: str) -> Path:
+    """The file, if it can be read and starts as a zip does."""
     try:
         file = Path(name).expanduser()
         if file.exists() and not file.is_file():
             raise DataError(f"Cannot read {name}: it is a folder, or no ordinary file.")
         with file.open("rb") as opened:
             start = opened.read(len(_ZIP))
-            if not start:
-                raise DataError(f"{name} is empty. Use another copy, or save the result again.")
-            if not _ZIP.startswith(start):
-                raise _foreign(name)
-            opened.seek(0)
-            return opened.read()
     except (OSError, ValueError, RuntimeError) as error:
         raise DataError(
             f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."
         ) from None
+    if not start:
+        raise DataError(f"{name} is empty. Use another copy, or save the result again.")
+    if not _ZIP.startswith(start):
+        raise _foreign(name)
+    return file
 
 
 def _foreign(name: str) -> DataError:
@@ -112,7 +105,9 @@ def _foreign(name: str) -> DataError:
 def _label(archive: zipfile.ZipFile, name: str) -> Record:
     if _LABEL not in archive.namelist():
         raise damaged(name) if _RECORD in archive.namelist() else _foreign(name)
-    _check_methods(archive, name)
+    # zipfile bounds what one read unpacks only for these methods.
+    if {x.compress_type for x in archive.infolist()} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        raise damaged(name)
     with archive.open(_LABEL) as opened:
         label = json.loads(opened.read(_LARGEST_LABEL))
     if label["format"] != FORMAT:
@@ -120,15 +115,11 @@ def _label(archive: zipfile.ZipFile, name: str) -> Record:
     if type(version := label["version"]) is not int or version < 1:
         raise damaged(name)
     if version > VERSION:
-        raise newer(name, f"it has format {version}, and this reads up to {VERSION}")
+        raise DataError(
+            f"{name} was saved by a newer longmix than this one, which is {__version__} (it has "
+            f"format {version}, and this reads up to {VERSION}). Upgrade longmix to open it."
+        )
     return label
-
-
-def _check_methods(archive: zipfile.ZipFile, name: str) -> None:
-    """zipfile bounds what one read unpacks only for these methods."""
-    known = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-    if any(entry.compress_type not in known for entry in archive.infolist()):
-        raise damaged(name)
 
 
 def _members(archive: zipfile.ZipFile, name: str, size: int) -> dict[str, bytes]:

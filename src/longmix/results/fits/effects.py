@@ -21,6 +21,8 @@ from longmix.tables import Table, noted
 if TYPE_CHECKING:
     from longmix.likelihood.conditional import ConditionalEffects, LevelEffects
 
+_PARTIAL = "Other terms are left out: `predict` gives a unit's whole line."
+
 
 class Effects(Estimated[FitState]):
     """Conditional modes of the random effects, at the estimated variances."""
@@ -60,9 +62,7 @@ class Effects(Estimated[FitState]):
             columns |= {"lower": value - quantile * se, "upper": value + quantile * se}
             partial = not set(model.coefficient_names) <= set(own.effects)
             others = partial or len(model.coding.factors) > 1
-            note = (
-                "Other terms are left out: `predict` gives a unit's whole line." if others else ""
-            )
+            note = _PARTIAL if others else ""
             tables[own.name] = noted(columns, note, index=effect_index(labels, list(own.effects)))
         return tables
 
@@ -114,13 +114,8 @@ class Effects(Estimated[FitState]):
             return pd.DataFrame(values.T, occasions, columns)
         levels = term.factor.labels[process.codes].rename(term.factor.name)
         table = pd.DataFrame(values.T, pd.MultiIndex.from_arrays([levels, occasions]), columns)
-        listed = kernel.structure.occasions.labels
-        if (
-            len(columns) > 1
-            or not listed
-            or kernel.structure.walk
-            or len(listed) > 2 * kernel.structure.occasions.largest
-        ):
+        listed, largest = kernel.structure.occasions.labels, kernel.structure.occasions.largest
+        if len(columns) > 1 or kernel.structure.walk or not 0 < len(listed) <= 2 * largest:
             return table
         wide = np.full((term.factor.size, len(listed)), np.nan)
         wide[process.codes, process.sites.occasion] = values[0]

@@ -13,12 +13,11 @@ from longmix.results.fits.predicting import Predicting
 from longmix.results.fits.profiling import Profiling
 from longmix.results.fits.state import FitState
 from longmix.results.fits.summary import summarise_fit
-from longmix.results.fits.testing import Testing
 from longmix.results.output import Output
-from longmix.tables import Summary, Table, noted, plain
+from longmix.tables import Summary, Table, noted
 
 
-class Fit(Profiling, Predicting[FitState], Testing[FitState], Effects, Output[FitState]):
+class Fit(Profiling, Predicting[FitState], Effects, Output[FitState]):
     """A model fitted by maximum likelihood or REML."""
 
     @property
@@ -135,11 +134,7 @@ class Fit(Profiling, Predicting[FitState], Testing[FitState], Effects, Output[Fi
 
     def to_dict(self) -> dict[str, Any]:
         scalars = ("formula", "family", "method", "quadrature", "nobs", "loglik", "aic", "bic")
-        values = {name: getattr(self, name) for name in (*scalars, "converged", "singular")}
-        values |= {"coef": self.coef, "se": self.se, "parameters": self.parameters}
-        if self._model.family.support == "ordinal":
-            values["thresholds"] = self.thresholds
-        return plain(values)
+        return self._plain(*scalars, "converged", "singular")
 
     def _check_gaussian(self, name: str) -> None:
         if self._model.residual is None:

@@ -7,13 +7,12 @@ import pandas as pd
 
 from longmix.errors import ModelError
 from longmix.gees.series import decorrelate
-from longmix.results.fits.gee_state import GeeState
 from longmix.results.fits.predicting import Predicting
+from longmix.results.fits.state import GeeState
 from longmix.results.fits.summary import summarise_gee
-from longmix.results.fits.testing import Testing
 from longmix.results.fits.units import largest_unit, unit_rows
 from longmix.results.output import Output
-from longmix.tables import Summary, Table, plain
+from longmix.tables import Summary, Table
 
 _INSTEAD = {
     "loglik aic bic information r_squared": "Use `qic` to rank models, and anova() to test terms.",
@@ -27,7 +26,7 @@ class NoLikelihoodError(ModelError, AttributeError):
     """A likelihood fit's attribute, asked of GEE. ``hasattr`` answers False."""
 
 
-class GeeFit(Predicting[GeeState], Testing[GeeState], Output[GeeState]):
+class GeeFit(Predicting[GeeState], Output[GeeState]):
     """A population-averaged model. ``se``, ``vcov`` and all tables default to the cr2 sandwich."""
 
     method = "gee"
@@ -47,9 +46,9 @@ class GeeFit(Predicting[GeeState], Testing[GeeState], Output[GeeState]):
         """The working correlation's parameters, and the family's dispersion or common ``scale``."""
         return self._state.parameters
 
-    def confint(self, method: str = "wald", conf_level: float = 0.95) -> Table:
+    def confint(self, method: str = "auto", conf_level: float = 0.95) -> Table:
         """``coef_table``'s ``lower`` and ``upper``. The other methods need a likelihood."""
-        if method != "wald":
+        if method not in ("auto", "wald"):
             raise ModelError(f'GEE has no likelihood, so no method={method!r}. Use "wald".')
         return self.coef_table(conf_level=conf_level)[["lower", "upper"]]
 
@@ -81,11 +80,8 @@ class GeeFit(Predicting[GeeState], Testing[GeeState], Output[GeeState]):
         return summarise_gee(self, self.coef_table(df=df, vcov=vcov, conf_level=conf_level), vcov)
 
     def to_dict(self) -> dict[str, Any]:
-        names = ["formula", "family", "method", "nobs", "qic", "cic", "converged", "coef", "se"]
-        values = {name: getattr(self, name) for name in (*names, "parameters")}
-        if self._model.family.support == "ordinal":
-            values["thresholds"] = self.thresholds
-        return plain(values | {"working": self._model.coding.spec.residual, "loglik": None})
+        values = self._plain("formula", "family", "method", "nobs", "qic", "cic", "converged")
+        return values | {"working": self._model.coding.spec.residual, "loglik": None}
 
     def __getattr__(self, name: str) -> Any:
         for names, remedy in _INSTEAD.items():

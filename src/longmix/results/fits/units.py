@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from longmix.arrays import Array, Codes, block_diagonal
+from longmix.arrays import Array, block_diagonal
 from longmix.covariance import Cholesky, Kernel, Sites
-from longmix.design import Columns, Design, Factor, Rows, TermRows, Within
+from longmix.design import Columns, Design, Factor, Rows
 from longmix.errors import ModelError, check_choice, listing, suggestion
+from longmix.inference import nesting
 from longmix.likelihood.entries import covariance_parts
 from longmix.likelihood.gaussian.patterns import LARGEST_BLOCK
 from longmix.likelihood.model import Model
@@ -32,40 +33,24 @@ def unit_rows(design: Design, unit: Any, factor: str | None = None) -> tuple[Row
         raise ModelError("This model has no units: it has neither random effects nor residual=.")
     if factor is not None:
         check_choice("factor", factor, coding.factors)
-    candidates = (
-        [coding.unit, *coding.factors.values()] if factor is None else [coding.factors[factor]]
-    )
-    chosen, level = _find(candidates, unit)
-    places = np.flatnonzero(_groups(design, chosen) == level)
+    every = [coding.unit, *coding.factors.values()]
+    chosen, level = _find(every if factor is None else [coding.factors[factor]], unit)
+    places = np.flatnonzero(nesting.codes(rows, coding, chosen) == level)
     if len(places) > LARGEST_BLOCK:
         raise ModelError(
             f"{chosen.name} {unit} has {len(places):,} rows, and a unit's matrices are limited to "
             f"{LARGEST_BLOCK:,}. The fit's `parameters` describe its covariance."
         )
-    for _, coded, within in _grouped(design):
-        if within is not None and within.index and coded.sites is not None:
+    withins = [coding.residual, *(term.within for term in coding.random)]
+    for within, coded in zip(withins, [rows.residual, *rows.random], strict=True):
+        if within is not None and within.index and coded is not None and coded.sites is not None:
             places = places[np.lexsort([*coded.sites.position[::-1, places], coded.group[places]])]
             labels, occasion = within.structure.occasions.labels, coded.sites.occasion
             if occasion is not None and len(set(occasion[places])) == len(places):
-                return rows.take(places), _occasion_index(
-                    [labels[i] for i in occasion[places]], within.index
-                )
+                own = [labels[i] for i in occasion[places]]
+                return rows.take(places), _occasion_index(own, within.index)
             break
     return rows.take(places), rows.index[places]
-
-
-def _grouped(design: Design) -> list[tuple[Factor, TermRows, Within | None]]:
-    """The residual structure and the random terms, each with its factor and rows."""
-    coding, rows = design.coding, design.rows
-    pairs = zip(coding.random, rows.random, strict=True)
-    terms = [(term.factor, coded, term.within) for term, coded in pairs]
-    if coding.residual is not None and rows.residual is not None:
-        terms.insert(0, (coding.residual.factor, rows.residual, coding.residual))
-    return terms
-
-
-def _groups(design: Design, factor: Factor) -> Codes:
-    return next(coded.group for own, coded, _ in _grouped(design) if own is factor)
 
 
 def unit_design(model: Model, rows: Rows, labels: pd.Index) -> UnitDesign:
@@ -87,10 +72,8 @@ def unit_design(model: Model, rows: Rows, labels: pd.Index) -> UnitDesign:
                 for name in names
             ]
         effects.append(pd.DataFrame(Z, labels, names))
-    fixed = model.coding.fixed
-    return UnitDesign(
-        pd.DataFrame(_written(fixed, rows.X), labels, fixed.names), pd.concat(effects, axis=1)
-    )
+    X = pd.DataFrame(_written(model.coding.fixed, rows.X), labels, model.coding.fixed.names)
+    return UnitDesign(X, pd.concat(effects, axis=1))
 
 
 def _written(columns: Columns, working: Array) -> Array:
@@ -132,7 +115,11 @@ def scheduled_residual_cov(model: Model, design: Design, theta: Array) -> pd.Dat
 
 def largest_unit(design: Design) -> Any:
     unit = design.coding.unit
-    return None if unit is None else unit.labels[np.bincount(_groups(design, unit)).argmax()]
+    return (
+        None
+        if unit is None
+        else unit.labels[np.bincount(nesting.codes(design.rows, design.coding, unit)).argmax()]
+    )
 
 
 def _by_occasion(rows: Rows) -> Array:
@@ -153,9 +140,8 @@ def _differs(how: str) -> ModelError:
 def random_covariances(model: Model, theta: Array) -> dict[str, pd.DataFrame]:
     """For each factor, the block-diagonal covariance of all its terms' effects."""
     blocks: dict[str, list[pd.DataFrame]] = {}
-    for term, block, piece in zip(
-        model.coding.random, model.terms, model.split(theta), strict=False
-    ):
+    pieces = model.split(theta)
+    for term, block, piece in zip(model.coding.random, model.terms, pieces, strict=False):
         if isinstance(block, Cholesky):
             matrix = pd.DataFrame(block.written(piece[None])[0], block.effects, block.effects)
         else:

@@ -74,7 +74,7 @@ class EstimatedMeans(Means):
         self, comparison: Comparison, method: str, statistic: Array, df: Array, L: Array
     ) -> tuple[Array, Array]:
         """p-values and critical values. Each group's testable contrasts are one family."""
-        sides = 2 if comparison.alternative == "two-sided" else 1
+        sides, level = 2 if comparison.alternative == "two-sided" else 1, comparison.conf_level
         t = np.abs(statistic) if sides == 2 else statistic
         t = -t if comparison.alternative == "less" else t
         V = self._wald.vcov if L.shape[2] == len(self._wald.vcov) else self._wald.joint
@@ -84,16 +84,10 @@ class EstimatedMeans(Means):
                 continue
             rows = L[group, tested]
             by_range = method == "tukey" and sides == 2 and tested.all()
-            covariance = (
-                rows @ V @ rows.T if method in ("tukey", "dunnett") and not by_range else None
-            )
+            correlated = method in ("tukey", "dunnett") and not by_range
+            covariance = rows @ V @ rows.T if correlated else None
             p[group, tested], critical[group, tested] = adjusted(
-                method,
-                t[group, tested],
-                df[group, tested],
-                covariance,
-                sides,
-                comparison.conf_level,
+                method, t[group, tested], df[group, tested], covariance, sides, level
             )
         return p, critical
 

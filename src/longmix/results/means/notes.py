@@ -54,12 +54,8 @@ def _averaging(means: MarginalMeans) -> str:
 
 def _holding(means: MarginalMeans) -> str:
     request, variables, phrases = means.request, means.coding.variables, []
-    numbers = [
-        name
-        for name in means.variables
-        if name in variables and not (variables[name].levels or request.held.get(name))
-    ]
-    centred = [] if request.average == "observed" else numbers
+    numbers = [x for x in means.variables if x in variables and not variables[x].levels]
+    centred = [x for x in numbers if request.average != "observed" and not request.held.get(x)]
     for name in means.variables:
         if values := request.held.get(name):
             averaged = "the average over " if len(values) > 1 else ""

@@ -11,7 +11,7 @@ from longmix.design import Factor, Rows
 from longmix.design.column import Column, read_column
 from longmix.design.table import label_text
 from longmix.errors import ModelError, check_choice, listing
-from longmix.estimands.residuals import observed
+from longmix.estimands import residuals
 from longmix.exploration.visits import (
     MOST_GROUPS,
     MOST_OCCASIONS,
@@ -27,6 +27,7 @@ from longmix.results.pictures.guesses import guessed_by, guessed_index, historie
 from longmix.results.pictures.point import point
 from longmix.results.prediction_tables import outcomes
 
+_MOST_DRAWN = 20_000
 _STATE = 'Name a column, or pass it whole: {0}=data["{1}"].'
 
 
@@ -138,7 +139,7 @@ class Course:
 
     @cached_property
     def response(self) -> Array:
-        return self.scores[0] @ observed(self.model, self.rows)
+        return self.scores[0] @ residuals.observed(self.model, self.rows)
 
     @property
     def scene(self) -> Scene:
@@ -154,14 +155,24 @@ class Course:
             )
         return given
 
-    def predicted(self, places: Codes, level: str) -> Array:
-        """The plotted mean of some of the rows."""
-        # A posterior's costs grow with the rows, and a fit's own rows need no coding.
-        if level == "unit" and (not self.is_posterior or len(places) == self.rows.n):
-            found = self.result.fitted.iloc[places]
-        else:
-            found = self.result.predict(self.design.frame.iloc[self.design.kept[places]], level)
-        return found.to_numpy(float).reshape(len(found), len(self.scores[0])) @ self.scores[0]
+    def scored(self, predicted: pd.Series | pd.DataFrame) -> Array:
+        return predicted.to_numpy(float).reshape(len(predicted), -1) @ self.scores[0]
+
+    @property
+    def at_modes(self) -> bool:
+        """Whether a posterior's means would take too long to draw, so that modes stand in."""
+        return self.is_posterior and self.model.residual is None and self.rows.n > _MOST_DRAWN
+
+    @cached_property
+    def fitted(self) -> Array:
+        if self.at_modes:
+            return self.scores[0] @ self.mean_at_point
+        return self.scored(self.result.fitted)
+
+    @property
+    def mean_at_point(self) -> Array:
+        """Each row's mean given its unit's effects, (K, n)."""
+        return residuals.observed(self.model, self.rows) - residuals.response(self.point)
 
     @cached_property
     def visits(self) -> Visits:

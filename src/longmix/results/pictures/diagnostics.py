@@ -16,7 +16,7 @@ from longmix.exploration.moments import pairwise_moments
 from longmix.inference.nesting import crossed_pair, factors
 from longmix.plots import checks, dependence
 from longmix.plots.style import Scale
-from longmix.results.fits.gee_state import GeeState
+from longmix.results.fits.state import GeeState
 from longmix.results.pictures.course import Course
 from longmix.results.pictures.point import on_rows
 
@@ -107,13 +107,8 @@ def _residuals(course: Course) -> _Residuals:
     """The kind that is standard normal if the model holds, or Pearson's where there is none."""
     estimate, at = course.point, _where(course)
     model, n, scores = course.model, course.rows.n, course.scores[0]
-    # A posterior integrated by quadrature has no fitted effects at its mode.
-    if course.is_gee or (
-        model.family.support == "real" and (not model.terms or estimate.conditional is not None)
-    ):
-        difference = kinds.response(estimate)
-        mean = kinds.observed(model, course.rows) - difference
-        values, name = _standardised(course, mean)
+    if course.is_gee or model.family.support == "real":
+        mean, (values, name) = course.mean_at_point, _standardised(course)
         places = np.flatnonzero(np.isfinite(values))
         return _Residuals(
             values[places], places, scores @ mean[:, places], name, "Fitted value", [at]
@@ -131,9 +126,10 @@ def _residuals(course: Course) -> _Residuals:
     return _Residuals(values, places, mean, "Quantile residual", "Population mean", notes, True)
 
 
-def _standardised(course: Course, mean: Array) -> tuple[Array, str]:
+def _standardised(course: Course) -> tuple[Array, str]:
     scores, estimate = course.scores[0], course.point
     if len(scores) > 1:
+        mean = course.mean_at_point
         variance = scores**2 @ mean - (scores @ mean) ** 2
         return (course.response - scores @ mean) / np.sqrt(variance), "Pearson residual"
     if course.model.family.support != "real":
@@ -175,12 +171,11 @@ def _lagged(course: Course) -> tuple[pd.DataFrame, str]:
     Residuals from a unit's fitted effects are negatively correlated even if the model is right.
     Marginal ones, whitened by the unit's whole covariance, are not.
     """
-    (unit, _), estimate, order = course.units, course.point, course.order
+    unit, order = course.units[0], course.order
     runs, sample = _runs(order, unit, _LONGEST_RUN if course.model.residual else _MOST_LAGS)
     shared = any(factor.size == 1 for factor in factors(course.coding)) and unit.any()
     if course.model.terms and (shared or crossed_pair(course.design, chain=False)):
-        mean = kinds.observed(course.model, course.rows) - kinds.response(estimate)
-        values = _standardised(course, mean)[0]
+        values = _standardised(course)[0]
         series = [values[places] for places in runs]
         note = "Autocorrelation is of residuals from the fitted effects, which pull it below zero"
     else:

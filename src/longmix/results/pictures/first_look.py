@@ -1,5 +1,6 @@
 """Plots of an exploration."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,28 +13,26 @@ from longmix.exploration.attendance import seen_matrix
 from longmix.plots import attendance, bands, courses, dependence
 from longmix.plots.style import Scale, Scene, window_labels
 from longmix.results.pictures.sampling import choose_units
-from longmix.results.pictures.trajectories import LINES, MOST_LINES, MOST_PANELS, PANELS
 
 _PATTERN_ROWS = 1_000
 
 
 def spaghetti(look: FirstLook, *, units: Any = None, ax: Any = None) -> Figure:
-    rows, note = _rows(look, units, LINES, MOST_LINES)
+    rows, note = _rows(look, units)
     layer = courses.Layer("", rows, _means(look).dropna(subset="estimate"))
     names = ("Each unit", "Mean of all units" if note else "Mean")
     return courses.trajectories([layer], _scene(look), names, [note], ax)
 
 
 def panels(look: FirstLook, *, units: Any = None, ax: Any = None) -> Figure:
-    rows, note = _rows(look, units, 30 if look.n_units <= 30 else PANELS, MOST_PANELS)
+    rows, note = _rows(look, units, panels=True)
     scene, labels = _scene(look), look.visits.units
     groups = rows.groupby("unit")["group"].first().sort_values(kind="stable")
     return courses.unit_panels({"": rows}, courses.titles(labels, groups, scene), scene, [note], ax)
 
 
 def means(look: FirstLook, *, ax: Any = None) -> Figure:
-    scene = _scene(look)
-    scene = Scene(scene.time, Scale(f"Mean {look.response}"), scene.by, scene.groups)
+    scene = replace(_scene(look), response=Scale(f"Mean {look.response}"))
     notes = ["Observed means, with 95% t intervals.", _windows(look)]
     return bands.means({"": _means(look).dropna(subset="estimate")}, scene, notes, ax)
 
@@ -62,7 +61,7 @@ def missingness(look: FirstLook, *, ax: Any = None) -> Figure:
         evenly = np.linspace(0, len(own) - 1, min(len(own), _PATTERN_ROWS)).round().astype(int)
         shown.append(own[order[evenly]])
     names = _names(look)
-    scene = Scene(Scale(names.name, list(names)), scene.response, scene.by, scene.groups)
+    scene = replace(scene, time=Scale(names.name, list(names)))
     sizes = np.bincount(visits.group_of_unit).tolist()
     return attendance.patterns(shown, sizes, scene, [_windows(look)], ax)
 
@@ -116,9 +115,9 @@ def _means(look: FirstLook) -> pd.DataFrame:
     return table.assign(group=table.index // len(look.visits.occasions))
 
 
-def _rows(look: FirstLook, units: Any, usual: int, most: int) -> tuple[pd.DataFrame, str]:
+def _rows(look: FirstLook, units: Any, panels: bool = False) -> tuple[pd.DataFrame, str]:
     visits = look.visits
-    chosen, note = choose_units(visits.units, visits.unit, units, usual, most, visits.group)
+    chosen, note = choose_units(visits.units, visits.unit, visits.group, units, panels)
     columns = {"unit": visits.unit, "group": visits.group, "time": visits.time}
     columns["response"] = visits.y
     shown = np.isin(visits.unit, chosen)

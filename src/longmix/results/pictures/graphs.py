@@ -5,13 +5,14 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from longmix.design import Design, Factor, RandomTerm
+from longmix.design import Design, Factor
 from longmix.errors import ModelError, listing
 from longmix.inference import nesting
 from longmix.likelihood.model import Model
 from longmix.linalg.panels import nests_in
 from longmix.plots.graph import Graph, Plate, Symbol, graphs
-from longmix.report.names import effect_letter, family_name
+from longmix.report.symbols import effect_letter
+from longmix.report.words import family_name
 from longmix.results.pictures.course import Course
 
 MOST_TERMS = 8
@@ -73,19 +74,14 @@ def _plates(model: Model, design: Design) -> list[Plate]:
         ordered.append(next(ready, waiting[0]))
         waiting.remove(ordered[-1])
     places = {factor.name: place for place, factor in enumerate(ordered)}
-    return [
-        Plate(
-            f"{factor.name} ({factor.size:,})",
-            [
-                _effect(model, k, term)
-                for k, term in enumerate(coding.random)
-                if term.factor.name == factor.name
-            ],
-            [places[name] for name in inside[factor.name]],
-            drawn=bool(factor.columns),
+    plates = []
+    for factor in ordered:
+        own = [k for k, term in enumerate(coding.random) if term.factor.name == factor.name]
+        effects, holds = [_effect(model, k) for k in own], [places[x] for x in inside[factor.name]]
+        plates.append(
+            Plate(f"{factor.name} ({factor.size:,})", effects, holds, bool(factor.columns))
         )
-        for factor in ordered
-    ]
+    return plates
 
 
 def _nests(design: Design, inner: Factor, outer: Factor) -> bool:
@@ -95,8 +91,8 @@ def _nests(design: Design, inner: Factor, outer: Factor) -> bool:
     return nests_in(*(nesting.codes(design.rows, design.coding, x) for x in (inner, outer)))
 
 
-def _effect(model: Model, place: int, term: RandomTerm) -> tuple[Symbol, Symbol]:
-    letter = effect_letter(model, place)
+def _effect(model: Model, place: int) -> tuple[Symbol, Symbol]:
+    term, letter = model.coding.random[place], effect_letter(model, place)
     names = listing((parameter.name for parameter in model.terms[place].parameters), 4)
     effects = f"random {listing(term.columns.names, 5)} of each {term.name}"
     meaning = effects if term.within is None else f"latent process {term.text}"

@@ -64,7 +64,7 @@ def draw(models: Mapping[str, Result], kind: str | None, options: dict[str, Any]
     first, *rest = models.values()
     if kind is None and state_of(first).design.source is None:
         kind = "dag" if rest else "coefficients"
-    if kind is None:
+    elif kind is None:
         timed = rest or "index" in options or Course(first, unit=options.get("unit")).index
         kind = "lines" if timed else "diagnostics"
     kind = _SPELLINGS.get(kind, kind) if isinstance(kind, str) else kind

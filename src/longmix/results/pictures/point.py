@@ -8,6 +8,7 @@ import numpy as np
 from longmix.arrays import Array, Codes
 from longmix.design import Design
 from longmix.likelihood.estimate import Estimate
+from longmix.likelihood.marginal.likelihood import MarginalLikelihood
 from longmix.likelihood.model import Model
 from longmix.results.base import State
 from longmix.results.fits.state import FitState
@@ -36,6 +37,9 @@ def point(state: State) -> Estimate:
     found = posterior.integration
     given = posterior.target.given(found.peaks[[np.argmax(found.masses)]])
     beta, settled = given.beta[0], cast(Any, _Settled(state.model, state.design, given.effects))
+    if state.model.residual is None:
+        # Quadrature keeps no effects, so their modes are found as for a fit.
+        settled = MarginalLikelihood(state.design)
     return Estimate(settled, "ml", beta, given.theta[0], np.diag(0 * beta), np.nan, True)
 
 

@@ -9,19 +9,24 @@ import pandas as pd
 from longmix.arrays import Codes
 from longmix.errors import ModelError, suggestion
 
+# The usual and the greatest number of units, as lines and as panels.
+_LINES, _MOST_LINES, _PANELS, _MOST_PANELS = 300, 100_000, 24, 120
+
 
 def choose_units(
-    labels: pd.Index, unit: Codes, wanted: Any, usual: int, most: int, group: Codes | None = None
+    labels: pd.Index, unit: Codes, group: Codes, wanted: Any, panels: bool = False
 ) -> tuple[Codes, str]:
     """The units' places, and a sentence if they are a sample.
 
-    ``wanted`` is a count, a list of labels, or None for the ``usual`` count. ``unit`` and ``group``
+    ``wanted`` is a count, a list of labels, or None for the usual count. ``unit`` and ``group``
     are each row's. A sample is the same at every call, and shares its size equally between groups.
     """
+    usual, most = (_PANELS, _MOST_PANELS) if panels else (_LINES, _MOST_LINES)
+    usual = max(usual, len(labels)) if len(labels) <= 30 else usual
     if wanted is None or (isinstance(wanted, Integral) and int(wanted) > 0):
         count = usual if wanted is None else int(wanted)
         groups = np.full(len(labels), -1)
-        groups[unit] = 0 if group is None else group
+        groups[unit] = group
         present = np.random.default_rng(0).permutation(np.flatnonzero(groups >= 0))
         turns = pd.Series(present).groupby(groups[present]).cumcount()
         chosen = np.sort(present[np.argsort(turns.to_numpy(), kind="stable")[:count]])

@@ -1,6 +1,6 @@
 """Plots over time, of one result or several."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,11 @@ from longmix.results.pictures.mean_curves import Averaging, model_means, observe
 from longmix.results.pictures.sampling import choose_units
 from longmix.results.prediction_tables import outcomes
 
-LINES, MOST_LINES, PANELS, MOST_PANELS = 300, 100_000, 24, 120
+_MOST_POINTS = 3_000
 
 
 def spaghetti(course: Course, *, units: Any = None, ax: Any = None) -> Figure:
-    chosen, note = _choose(course, units, LINES, MOST_LINES)
+    chosen, note = _choose(course, units)
     mean = observed_means(course, course.response)
     layer = courses.Layer("", _rows(course, course.units[1][chosen])[0], mean)
     names = ("Each unit", "Mean of all units" if note else "Mean")
@@ -31,11 +31,11 @@ def spaghetti(course: Course, *, units: Any = None, ax: Any = None) -> Figure:
 def lines(models: Mapping[str, Course], *, units: Any = None, ax: Any = None) -> Figure:
     first, layers, notes = _comparable(models), [], []
     if first.has_units:
-        chosen, note = _choose(first, units, LINES, MOST_LINES)
+        chosen, note = _choose(first, units)
     for name, course in models.items():
         if first.has_units:
             rows, places = _rows(course, first.units[1][chosen])
-            rows["fitted"] = course.predicted(places, "unit")
+            rows["fitted"] = course.fitted[places]
         else:
             rows, note = _points(course)
         means, _, cautions = model_means(course, Averaging(average="observed"))
@@ -44,26 +44,26 @@ def lines(models: Mapping[str, Course], *, units: Any = None, ax: Any = None) ->
         mean = means.groupby(["group", "time"])["estimate"].sum(min_count=1).reset_index()
         layers.append(courses.Layer(name if len(models) > 1 else "", rows, mean))
     names = ("Each unit's fit" if first.has_units else "", "Population mean")
-    return courses.trajectories(layers, first.scene, names, [*notes, _scoring(first)], ax)
+    return courses.trajectories(layers, first.scene, names, [*notes, *_meanings(models)], ax)
 
 
 def panels(models: Mapping[str, Course], *, units: Any = None, ax: Any = None) -> Figure:
     first, tables = _comparable(models), {}
-    usual = 30 if len(first.units[1]) <= 30 else PANELS
-    chosen, note = _choose(first, units, usual, MOST_PANELS)
+    chosen, note = _choose(first, units, panels=True)
     labels = first.units[1][chosen]
     for name, course in models.items():
         rows, places = _rows(course, labels)
-        rows["fitted"] = course.predicted(places, "unit")
+        rows["fitted"] = course.fitted[places]
         if len(models) == 1 and course.model.terms:
-            rows["population"] = course.predicted(places, "population")
+            new = course.design.frame.iloc[course.design.kept[places]]
+            rows["population"] = course.scored(course.result.predict(new, "population"))
         tables[name if len(models) > 1 else "Model's fit"] = rows
     group = next(iter(tables.values())).groupby("unit")["group"].first()
     if not pd.api.types.is_list_like(units):
         group = group.sort_values(kind="stable")
     scene = first.scene
     titles = courses.titles(labels, group, scene)
-    return courses.unit_panels(tables, titles, scene, [note, _scoring(first)], ax)
+    return courses.unit_panels(tables, titles, scene, [note, *_meanings(models)], ax)
 
 
 def means(
@@ -100,9 +100,9 @@ def means(
     return bands.means(tables, scene, [meaning, cover, *cautions], ax, raw, bars=bars)
 
 
-def _choose(course: Course, units: Any, usual: int, most: int) -> tuple[Codes, str]:
+def _choose(course: Course, units: Any, panels: bool = False) -> tuple[Codes, str]:
     unit, labels = course.units
-    return choose_units(labels, unit, units, usual, most, course.groups[0])
+    return choose_units(labels, unit, course.groups[0], units, panels)
 
 
 def _rows(course: Course, labels: pd.Index) -> tuple[pd.DataFrame, Codes]:
@@ -115,7 +115,7 @@ def _rows(course: Course, labels: pd.Index) -> tuple[pd.DataFrame, Codes]:
 
 def _points(course: Course) -> tuple[pd.DataFrame, str]:
     """Rows that belong to no unit, and so have no line."""
-    n, most = course.rows.n, 10 * LINES
+    n, most = course.rows.n, _MOST_POINTS
     places = np.random.default_rng(0).permutation(n)[:most]
     note = f"A random sample of {most:,} of the {n:,} rows is shown." if n > most else ""
     return _table(course, np.zeros(n, int), places).assign(fitted=np.nan), note
@@ -127,8 +127,12 @@ def _table(course: Course, unit: Codes, places: Codes) -> pd.DataFrame:
     return pd.DataFrame({name: values[places] for name, values in columns.items()})
 
 
-def _scoring(course: Course) -> str:
-    return "Lines are mean ranks of the categories." if len(course.scores[1].labels) else ""
+def _meanings(models: Mapping[str, Course]) -> Iterator[str]:
+    for course in models.values():
+        if len(course.scores[1].labels):
+            yield "Lines are mean ranks of the categories."
+        if course.at_modes and course.has_units:
+            yield "With so many rows, a unit's fit is drawn at the posterior mode."
 
 
 def _comparable(models: Mapping[str, Course]) -> Course:

@@ -9,8 +9,7 @@ from longmix.arrays import Array
 from longmix.inference.explained import Shares
 from longmix.inference.methods import checked_methods
 from longmix.inference.wald import Wald
-from longmix.results.fits.gee_state import GeeState
-from longmix.results.fits.state import FitState
+from longmix.results.fits.state import FitState, GeeState
 from longmix.storage.absent import needs_rows
 from longmix.storage.archive import Record
 from longmix.storage.methods import method_records, restored_wald

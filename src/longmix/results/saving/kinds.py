@@ -11,8 +11,7 @@ from longmix.results.base import Result, check_rows, state_of
 from longmix.results.exploration import Exploration
 from longmix.results.fits.fit import Fit
 from longmix.results.fits.gee import GeeFit
-from longmix.results.fits.gee_state import GeeState
-from longmix.results.fits.state import FitState
+from longmix.results.fits.state import FitState, GeeState
 from longmix.results.posteriors.posterior import Posterior
 from longmix.results.posteriors.state import PosteriorState
 from longmix.results.saving.exploration_without_rows import ExplorationWithoutRows

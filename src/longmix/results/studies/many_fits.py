@@ -1,7 +1,7 @@
 """The result of ``lx.fit_many``."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -11,8 +11,8 @@ import pandas as pd
 from longmix.arrays import Array, Codes, Mask
 from longmix.design import Spec
 from longmix.errors import counted
-from longmix.families import get_family
 from longmix.inference.tails import t_columns
+from longmix.results.describing import is_slope, stated_facts
 from longmix.tables import Section, Summarised, Summary, Table, noted, plain
 
 _SHOWN = 10
@@ -198,21 +198,16 @@ class ManyFits(Summarised):
         return pd.Series(values, self.responses, name=field)
 
     def _facts(self) -> list[tuple[str, str]]:
-        spec, nobs = self.spec, self.nobs[self.converged]
-        link, rows = get_family(spec.family, spec.link).link.name, ""
+        facts, nobs = (
+            stated_facts(replace(self.spec, formula=self.formula)),
+            self.nobs[self.converged],
+        )
         if len(nobs):
-            rows = " to ".join(f"{n:,}" for n in dict.fromkeys([nobs.min(), nobs.max()]))
+            ends = dict.fromkeys([nobs.min(), nobs.max()])
+            facts.append(("Rows", " to ".join(f"{n:,}" for n in ends)))
         fits = f"{len(nobs):,} converged, {self.singular.sum():,} of them singular"
-        if self.failures:
-            fits += f"; {len(self.failures):,} failed"
-        facts = [
-            ("Formula", self.formula),
-            ("Family", f"{spec.family}, {link} link"),
-            ("Residual", spec.residual and str(spec.residual)),
-            ("Rows", rows),
-            ("Fits", fits),
-        ]
-        return [(name, text) for name, text in facts if text]
+        failed = f"; {len(self.failures):,} failed" if self.failures else ""
+        return [*facts, ("Fits", fits + failed)]
 
     def _overview(self) -> Section:
         columns = {
@@ -226,7 +221,7 @@ class ManyFits(Summarised):
 
     def _strongest(self) -> Section:
         table = self.coef_table()[["estimate", "se", "df", "p", "fdr"]]
-        slopes = ~table.index.get_level_values("term").str.fullmatch(r"Intercept(\[.*\])?")
+        slopes = is_slope(table.index.get_level_values("term"))
         table = (table[slopes] if slopes.any() else table).dropna(subset="p")
         return Section("Smallest p-values", table=table.nsmallest(_SHOWN, "p"))
 

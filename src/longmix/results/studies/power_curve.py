@@ -12,7 +12,8 @@ import pandas as pd
 from longmix.arrays import Array
 from longmix.design import Spec
 from longmix.errors import check_share, listing
-from longmix.families import LINKS, get_family
+from longmix.families import LINKS
+from longmix.results.describing import stated_facts
 from longmix.tables import Section, Summarised, Summary, Table, noted, number, plain
 
 if TYPE_CHECKING:
@@ -122,11 +123,8 @@ class Power(Summarised):
         return Size(self._whole(-a / b), *(self._whole(x) if x > 0 else None for x in ends))
 
     def summary(self) -> Summary:
-        spec = self.spec
         facts = [
-            ("Formula", spec.formula),
-            ("Family", f"{spec.family}, {get_family(spec.family, spec.link).link.name} link"),
-            ("Residual", spec.residual),
+            *stated_facts(self.spec),
             ("Test", f"{self.hypothesis}, {self.alternative}, at level {self.alpha:g}"),
             ("Effect", listing(number(effect) for effect in self.effect)),
             ("Size", self._verdict()),
@@ -134,7 +132,7 @@ class Power(Summarised):
         table = self.table
         inference = next((tally.inference for tally in self.tallies if tally.inference), "")
         sections = [
-            Section(facts=[(name, text) for name, text in facts if text]),
+            Section(facts=facts),
             Section("Power", table=_rounded(table), notes=[*table.notes, inference]),
         ]
         if len(errors := self.errors):
