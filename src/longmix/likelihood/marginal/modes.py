@@ -91,9 +91,9 @@ class Mode:
 class Anchor:
     """What a mode at x says of the modes nearby. It keeps few arrays of the rows' size."""
 
-    def __init__(self, x: Array, mode: Mode) -> None:
+    def __init__(self, x: Array, value: float, mode: Mode) -> None:
         density = mode.density
-        self.x, self.columns, self.factor = x.copy(), mode.columns, mode.factor
+        self.x, self.value, self.columns, self.factor = x.copy(), value, mode.columns, mode.factor
         self.u = mode.u + times(mode.C, mode.step)
         self.C, self.slope, self.bend = mode.C, mode.slope, mode.bend
         self.fixed, self.second = density.fixed, density.tensor(mode.kernel, 2)

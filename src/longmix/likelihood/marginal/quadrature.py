@@ -91,12 +91,15 @@ class _Panel:
         self.columns = Columns(self.rows, Z, panel.present.astype(float), tree, model.scale)
         self.groups = [term.group[panel.rows[0]] for term in rows.random]
         self.random = slice(self.rows.lead, self.rows.lead + layout.size)
-        self._anchor: Anchor | None = None
+        self._anchors: list[Anchor] = []
+        """The last point's, then the one that it started from."""
         self._tiled, self._units = self.columns, working_units(model)
 
     def evaluate(self, x: Array, nodes: int, curvature: Curvature) -> Integral:
         P, size, directions = self.rows.lead, len(x), self.layout.directions
         hessian = None if curvature is None else np.full((size, size), np.nan)
+        if len(self._anchors) == 2 and self._went_back(x, *self._anchors):
+            self._anchors.reverse()
         grid = self._grid(x, nodes, _EXACT if curvature == "exact" else self._tolerance(x))
         if grid is None:
             return Integral(np.nan, np.full(size, np.nan), hessian)
@@ -106,7 +109,7 @@ class _Panel:
         rest = (found.shift * mode.step * self.columns.tree.share).sum()
         value = -mode.loglik(moments.log_total).sum() - rest
         if np.isfinite(value):
-            self._anchor = Anchor(x, mode)
+            self._anchors = [Anchor(x, value, mode), *self._anchors[:1]]
         gradient = self.rows.pullback(x, found.means, found.others)
         gradient[self.random] = self.layout.pullback(found.factor.sum(-1))
         if hessian is not None and curvature == "exact":
@@ -173,22 +176,27 @@ class _Panel:
             by_point(mode.loglik(log_total)).sum(-1),
         )
 
-    def _distance(self, points: Array) -> Array:
-        """From the anchor, in the parameter that changes most."""
-        change = points - (0 if self._anchor is None else self._anchor.x)
-        return np.abs(change / self._units).max(-1)
+    def _distance(self, points: Array, anchor: Anchor) -> Array:
+        """In the parameter that differs most."""
+        return np.abs((points - anchor.x) / self._units).max(-1)
+
+    def _went_back(self, x: Array, last: Anchor, before: Anchor) -> bool:
+        """Whether x seems to follow a rejected step, whose modes may be on another branch of h."""
+        worse = last.value > before.value + 1
+        return worse and bool(self._distance(x, before) < 4 * self._distance(x, last))
 
     def _tolerance(self, x: Array) -> float:
         """A long step of the search needs the modes only roughly."""
-        length = float(self._distance(x))
+        length = float(self._distance(x, self._anchors[0])) if self._anchors else 1.0
         return _EXACT if length < 2e-5 else min(length / 50, 1e-2)
 
     def _starts(self, points: Array, density: Density, factors: Array) -> Array:
         """Guesses at the modes, (B, k, U)."""
-        if self._anchor is None:
+        if not self._anchors:
             return np.zeros((len(points), self.columns.k, self.rows.shape[1]))
-        near = self._distance(points)[:, None, None] < _LINEAR
-        return np.where(near, self._anchor.guess(density, factors), self._anchor.u)
+        anchor = self._anchors[0]
+        near = self._distance(points, anchor)[:, None, None] < _LINEAR
+        return np.where(near, anchor.guess(density, factors), anchor.u)
 
     def _grid(self, x: Array, nodes: int, tolerance: float) -> Grid | None:
         density, factors = self.rows.at(x), self.layout.factors(x[None, self.rows.lead :])

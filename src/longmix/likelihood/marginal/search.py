@@ -95,8 +95,8 @@ def _ascend(
     top = climber.finish(point, found.nodes, tolerance)
     if tolerance > TIGHT and not top.sharp:
         top = climber.finish(top.point, top.nodes, TIGHT)
-    # Beside the edge of a link's range, modes that were found once may not be found again.
-    return top if np.isfinite(top.value) else replace(found, converged=False), moved
+    # A climb loses height only if the effects' modes were lost, as at the edge of a link's range.
+    return top if top.value < found.value + 1 else replace(found, converged=False), moved
 
 
 def _polished(climber: Climber, found: Summit, tolerance: float) -> Array:
