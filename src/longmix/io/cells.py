@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from longmix.errors import DataError, LongmixWarning, listing
 from longmix.io.dates import as_dates
-from longmix.io.grid import SAMPLE, Grid, clean_text
+from longmix.io.grid import SAMPLE, Grid, blanked, clean_text
 from longmix.io.labels import looks_numeric, strays
 from longmix.io.numbers import Notation, as_numbers, exact_integers, find_notation, plain_floats
 from longmix.io.options import Options
@@ -53,7 +53,7 @@ def without_codes(numbers: Any, options: Options) -> Any:
     if not codes:
         return numbers
     coded = pc.is_in(numbers.cast(pa.float64(), safe=False), pa.array(codes, pa.float64()))
-    return pc.if_else(coded, None, numbers)
+    return blanked(numbers, coded)
 
 
 def _plain_numbers(block: Grid, notation: Notation, options: Options) -> dict[str, Any]:
@@ -82,8 +82,7 @@ def _without_missing(column: Grid, options: Options) -> Grid:
 
 def _masked(cells: Any, marks: Sequence[str]) -> Any:
     """The cells, null where they are empty or among ``marks``."""
-    missing = pc.is_in(cells, pa.array(["", *marks]))
-    return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
+    return blanked(cells, pc.is_in(cells, pa.array(["", *marks])))
 
 
 def _convert(column: Grid, notation: Notation, options: Options) -> Any:

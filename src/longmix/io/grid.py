@@ -59,8 +59,7 @@ class Grid:
         """The grid with only those cells that are not stored numbers."""
         if self.stored is None:
             return self
-        cells = pc.if_else(self.stored.is_valid(), None, self.cells)
-        return replace(self, cells=cells, stored=None)
+        return replace(self, cells=blanked(self.cells, self.stored.is_valid()), stored=None)
 
     def by_column(self, values: Any) -> Any:
         """A value for each cell, as (columns, rows)."""
@@ -74,6 +73,14 @@ class Grid:
         stored = None if self.stored is None else pick(self.stored)
         empty = stored is None or stored.null_count == len(stored)
         return type(self)(names, pick(self.cells), rows, None if empty else stored)
+
+
+def blanked(values: Any, where: Any) -> Any:
+    """The values, null ``where`` it is true."""
+    if not pc.any(where).as_py():
+        return values
+    # Given a single null, Arrow 17 reads sliced text from the wrong place.
+    return pc.if_else(where, pa.nulls(len(values), values.type), values)
 
 
 def clean_text(text: str) -> str:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from longmix.errors import DataError
-from longmix.io.grid import SAMPLE, Grid, try_cast
+from longmix.io.grid import SAMPLE, Grid, blanked, try_cast
 
 _SPACES = " \u00a0\u202f\u2009'’"
 _WITNESSES = 50
@@ -99,7 +99,7 @@ def _with_stored(column: Grid, notation: Notation, padded: bool) -> Any:
     numbers = as_numbers(column.written(), notation, padded)
     if numbers is None or numbers.null_count == column.cells.null_count:
         return numbers
-    stored = pc.if_else(column.cells.is_valid(), column.stored, None)
+    stored = blanked(column.stored, column.cells.is_null())
     floats = try_cast(numbers, pa.float64())
     return None if floats is None else whole_as_integers(pc.coalesce(stored, floats))
 
