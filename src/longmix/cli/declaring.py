@@ -12,10 +12,15 @@ from typer.core import TyperCommand
 
 from longmix.errors import ModelError, listing
 
+Text = str | None
+Texts = list[str] | None
 
-def option(heading: str, flag: str, metavar: str | None, help: str) -> Any:
+
+def option(heading: str, metavar: str, help: str) -> Any:
+    """An option that is named for its parameter. A ``metavar`` such as --json makes a switch."""
+    flags, shown = ([metavar], None) if metavar.startswith("--") else ([], metavar)
     return typer.Option(
-        flag, metavar=metavar, help=help, rich_help_panel=heading, show_default=False
+        *flags, metavar=shown, help=help, rich_help_panel=heading, show_default=False
     )
 
 

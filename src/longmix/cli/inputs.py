@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from longmix import datasets
-from longmix.cli.declaring import option
+from longmix.cli.declaring import Text, Texts, option
 from longmix.cli.terminal import note
-from longmix.cli.values import lists
+from longmix.cli.values import given, lists
 from longmix.errors import DataError, listing, suggestion
 
 if TYPE_CHECKING:
@@ -44,39 +44,24 @@ _reading = partial(option, "Reading DATA (most files need none of these)")
 @dataclass(frozen=True)
 class Reading:
     order: Annotated[
-        list[str] | None,
-        _reading(
-            "--order",
-            "COLUMN=A,B",
-            "A column's categories in order, the reference first. Repeatable.",
-        ),
+        Texts,
+        _reading("COLUMN=A,B", "A column's categories in order, the reference first. Repeatable."),
     ] = None
-    na: Annotated[
-        list[str] | None,
-        _reading("--na", "VALUE", "A further value that means missing. Repeatable."),
-    ] = None
-    text: Annotated[
-        list[str] | None, _reading("--text", "COLUMN", "Keep a column as typed. Repeatable.")
-    ] = None
+    na: Annotated[Texts, _reading("VALUE", "Another mark for missing. Repeatable.")] = None
+    text: Annotated[Texts, _reading("COLUMN", "Keep a column as typed. Repeatable.")] = None
     numeric: Annotated[
-        list[str] | None,
-        _reading("--numeric", "COLUMN", "Read numbers, despite leading zeros or value labels."),
+        Texts, _reading("COLUMN", "Read numbers, despite leading zeros or value labels.")
     ] = None
-    sheet: Annotated[
-        str | None, _reading("--sheet", "NAME", "A workbook's sheet, or its position from 1.")
-    ] = None
-    skip: Annotated[int | None, _reading("--skip", "ROWS", "Rows above the column names.")] = None
-    sep: Annotated[str | None, _reading("--sep", "CHAR", "The separator, or the word tab.")] = None
-    decimal: Annotated[str | None, _reading("--decimal", "MARK", "The decimal mark: . or ,")] = None
+    sheet: Annotated[Text, _reading("NAME", "A workbook's sheet, or its position from 1.")] = None
+    skip: Annotated[int | None, _reading("ROWS", "Rows above the column names.")] = None
+    sep: Annotated[Text, _reading("CHAR", "The separator, or the word tab.")] = None
+    decimal: Annotated[Text, _reading("MARK", "The decimal mark: . or ,")] = None
     dayfirst: Annotated[
-        bool | None, _reading("--dayfirst/--monthfirst", None, "How to read 01/02/2024.")
+        bool | None, _reading("--dayfirst/--monthfirst", "How to read 01/02/2024.")
     ] = None
-    encoding: Annotated[
-        str | None, _reading("--encoding", "NAME", "If not UTF-8, UTF-16 or Windows-1252.")
-    ] = None
+    encoding: Annotated[Text, _reading("NAME", "If not UTF-8, UTF-16 or Windows-1252.")] = None
     format: Annotated[
-        str | None,
-        _reading("--format", "NAME", "csv, excel, parquet, sas, xpt, stata, spss or rds."),
+        Text, _reading("NAME", "csv, excel, parquet, sas, xpt, stata, spss or rds.")
     ] = None
 
     def words(self) -> list[str]:
@@ -159,9 +144,7 @@ def _names_no_file(data: str) -> bool:
 def _bundled(name: str, reading: Reading) -> "pd.DataFrame":
     if name.casefold() not in datasets.names():
         beside = [file for file in os.listdir() if os.path.splitext(file)[0] == name]
-        advice = (
-            suggestion(name, datasets.names()) if not beside else f"Did you mean {beside[0]!r}?"
-        )
+        advice = f"Did you mean {beside[0]!r}?" if beside else suggestion(name, datasets.names())
         raise DataError(f"There is no file or bundled data set {name!r}. {advice}")
     if unused := reading.words():
         raise DataError(f"{unused[0]} is for files, and {name} is a bundled data set.")
@@ -179,18 +162,10 @@ def _read(data: str, reading: Reading, needs: Needs, names: Sequence[str]) -> "p
     def needed(name: str) -> bool:
         return name.casefold() in folded or needs.matches(name)
 
+    stated = given(**vars(replace(reading, order=None)))
+    if reading.sep in ("tab", "\\t"):
+        stated["sep"] = "\t"
     options = Options(
-        format=reading.format,
-        sheet=reading.sheet,
-        encoding=reading.encoding,
-        sep="\t" if reading.sep in ("tab", "\\t") else reading.sep,
-        skip=reading.skip,
-        decimal=reading.decimal,
-        dayfirst=reading.dayfirst,
-        na=reading.na or (),
-        text=reading.text or (),
-        numeric=reading.numeric or (),
-        needed=None if "*" in needs.patterns else needed,
-        identifiers=needs.units,
+        **stated, needed=None if "*" in needs.patterns else needed, identifiers=needs.units
     )
     return read_with(data, options)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import longmix as lx
-from longmix.cli.declaring import option
+from longmix.cli.declaring import Text, Texts, option
 from longmix.cli.inputs import Data, Needs, Reading, load, respelt
 from longmix.cli.outputs import Keeping, Printing, check_outputs
 from longmix.cli.terminal import emit, harmless, note
@@ -18,20 +18,17 @@ _columns = partial(option, "Columns")
 _TABLES = ("means", "groups", "attendance", "patterns", "correlation", "covariance", "variogram")
 
 Output = Annotated[
-    str | None,
-    typer.Argument(metavar="OUTPUT", help="A .csv, .tsv, .xlsx or .parquet file to write."),
+    Text, typer.Argument(metavar="OUTPUT", help="A .csv, .tsv, .xlsx or .parquet file to write.")
 ]
 
 
 def explore(
     data: Data,
     *,
-    response: Annotated[str, _columns("--response", "COLUMN", "What was measured.")],
-    index: Annotated[str, _columns("--index", "COLUMN", "The time or visit.")],
-    unit: Annotated[str, _columns("--unit", "COLUMN", "Who or what was followed.")],
-    by: Annotated[
-        str | None, _columns("--by", "COLUMN", "Groups to compare, such as arms.")
-    ] = None,
+    response: Annotated[str, _columns("COLUMN", "What was measured.")],
+    index: Annotated[str, _columns("COLUMN", "The time or visit.")],
+    unit: Annotated[str, _columns("COLUMN", "Who or what was followed.")],
+    by: Annotated[Text, _columns("COLUMN", "Groups to compare, such as arms.")] = None,
     printing: Printing,
     keeping: Keeping,
     reading: Reading,
@@ -49,7 +46,7 @@ def explore(
     needs = Needs([response, index, unit, *filter(None, [by])], [unit])
     look = lx.explore(load(data, reading, needs), response=response, index=index, unit=unit, by=by)
     keeping.keep(look)
-    tables = {name: partial(getattr, look, name) for name in _TABLES}
+    tables = {name: getattr(look, name) for name in _TABLES}
     printing.deliver(tables, look.__str__, look.to_dict)
 
 
@@ -57,22 +54,17 @@ def reshape(
     data: Data,
     output: Output = None,
     *,
-    unit: Annotated[
-        list[str], _columns("--unit", "COLUMN", "Who or what was followed. Repeatable.")
-    ],
-    index: Annotated[
-        str, _columns("--index", "COLUMN", "The long table's column of times or visits.")
-    ],
+    unit: Annotated[list[str], _columns("COLUMN", "Who or what was followed. Repeatable.")],
+    index: Annotated[str, _columns("COLUMN", "The long table's column of times or visits.")],
     values: Annotated[
-        list[str] | None,
+        Texts,
         _columns(
-            "--values",
             "NAME",
             "A measure (bp, for bp_week4) or each of its columns. Repeatable; by default, all.",
         ),
     ] = None,
     to: Annotated[
-        str | None, _columns("--to", "long|wide", "By default, wide if DATA has the index column.")
+        Text, _columns("long|wide", "By default, wide if DATA has the index column.")
     ] = None,
     reading: Reading,
 ) -> None:
@@ -106,9 +98,7 @@ def reshape(
 
 
 def datasets(
-    name: Annotated[
-        str | None, typer.Argument(metavar="NAME", help="The data set to describe.")
-    ] = None,
+    name: Annotated[Text, typer.Argument(metavar="NAME", help="The data set to describe.")] = None,
     output: Output = None,
 ) -> None:
     """List the bundled data sets, describe one, or write it out.

@@ -1,12 +1,12 @@
 """The commands that fit models: fit, bayes, gee and compare."""
 
 from dataclasses import replace
-from functools import cache
 from typing import Annotated, Any
 
 import typer
 
 import longmix as lx
+from longmix.cli.declaring import Text, Texts
 from longmix.cli.inputs import Data, Reading, load, load_responses
 from longmix.cli.models import (
     Estimation,
@@ -14,8 +14,6 @@ from longmix.cli.models import (
     Model,
     Tables,
     Tests,
-    Text,
-    Texts,
     model_option,
     needs_of,
     tests_option,
@@ -36,15 +34,14 @@ Formula = Annotated[
 Priors = Annotated[
     Texts,
     model_option(
-        "--priors",
         "TEXT",
         'inla for R-INLA\'s defaults, or one prior: "random=HalfNormal(50)", '
         '"fixed[Days]=Normal(0, sd=5)". Repeatable.',
     ),
 ]
-Jobs = Annotated[int | None, model_option("--jobs", "N", "Processes to use; -1 is all.")]
+Jobs = Annotated[int | None, model_option("N", "Processes to use; -1 is all.")]
 Confint = Annotated[
-    Text, tests_option("--confint", "METHOD", "auto, profile, wald or bootstrap (table intervals).")
+    Text, tests_option("METHOD", "auto, profile, wald or bootstrap (table intervals).")
 ]
 _WITHIN = 'Within-unit covariance: "ar1(week | id)", "us(visit | id)".'
 
@@ -55,12 +52,11 @@ def fit(
     *,
     model: Model,
     residual: Annotated[
-        Texts, model_option("--residual", "TEXT", f"{_WITHIN} Several are tried in order.")
+        Texts, model_option("TEXT", f"{_WITHIN} Several are tried in order.")
     ] = None,
     estimation: Estimation,
     responses: Annotated[
-        Texts,
-        model_option("--responses", "PATTERN", 'Fit every matching column: "gene*". Repeatable.'),
+        Texts, model_option("PATTERN", 'Fit every matching column: "gene*". Repeatable.')
     ] = None,
     jobs: Jobs = None,
     tests: Tests,
@@ -93,7 +89,7 @@ def fit(
         table, chosen = load_responses(data, reading, replace(needs, patterns=responses))
         many = lx.fit_many(formula, table, responses=chosen, **arguments, **given(n_jobs=jobs))
         keeping.keep(many)
-        printing.deliver({"coefficients": lambda: many.table}, many.__str__, many.to_dict)
+        printing.deliver({"coefficients": many.table}, many.__str__, many.to_dict)
         return
     if formula.lstrip().startswith("~"):
         raise ModelError('The formula has no response. Put one before ~, or add --responses "y*".')
@@ -103,11 +99,14 @@ def fit(
         raise ModelError(
             "--jobs spreads out --responses, a profile or a bootstrap. Add one of them."
         )
-    result = cache(lambda: lx.fit(formula, load(data, reading, needs), **arguments))
-    asked = tests.tables(result) | means.tables(result, **tests.method())
+    asked = tests.tables() | means.tables(**tests.method())
     if confint is not None:
-        asked["intervals"] = lambda: result().confint(method=confint, **given(n_jobs=jobs))
-    present_fit(data, result, asked, tests.method(), printing, keeping)
+        asked["intervals"] = lambda fit: fit.confint(method=confint, **given(n_jobs=jobs))
+
+    def fitting() -> Any:
+        return lx.fit(formula, load(data, reading, needs), **arguments)
+
+    present_fit(data, fitting, asked, tests, printing, keeping)
 
 
 def gee(
@@ -115,14 +114,11 @@ def gee(
     formula: Formula,
     *,
     working: Annotated[
-        str,
-        model_option(
-            "--working", "TEXT", 'The working correlation: "cs(1 | id)", "ar1(week | id)".'
-        ),
+        str, model_option("TEXT", 'The working correlation: "cs(1 | id)", "ar1(week | id)".')
     ],
     model: Model,
     probability_weights: Annotated[
-        Text, model_option("--probability-weights", "COLUMN", "Inverse-probability weights.")
+        Text, model_option("COLUMN", "Inverse-probability weights.")
     ] = None,
     tests: Tests,
     means: Means,
@@ -140,9 +136,12 @@ def gee(
     needs = needs_of([formula], model, [working])
     needs = replace(needs, names=[*needs.names, *filter(None, [probability_weights])])
     arguments = model.arguments() | given(working=working, probability_weights=probability_weights)
-    result = cache(lambda: lx.gee(formula, load(data, reading, needs), **arguments))
-    asked = tests.tables(result) | means.tables(result, **tests.method())
-    present_fit(data, result, asked, tests.method(), printing, keeping)
+    asked = tests.tables() | means.tables(**tests.method())
+
+    def fitting() -> Any:
+        return lx.gee(formula, load(data, reading, needs), **arguments)
+
+    present_fit(data, fitting, asked, tests, printing, keeping)
 
 
 def bayes(
@@ -150,7 +149,7 @@ def bayes(
     formula: Formula,
     *,
     model: Model,
-    residual: Annotated[Text, model_option("--residual", "TEXT", _WITHIN)] = None,
+    residual: Annotated[Text, model_option("TEXT", _WITHIN)] = None,
     priors: Priors = None,
     means: Means,
     printing: Printing,
@@ -170,14 +169,12 @@ def bayes(
     """
     needs = needs_of([formula], model, [residual])
     arguments = model.arguments() | given(residual=residual, priors=priors_of(priors))
-    result = cache(lambda: lx.bayes(formula, load(data, reading, needs), **arguments))
-    own: Tables = {"fixed": lambda: result().fixed, "hyper": lambda: result().hyper}
-    asked = means.tables(result)
+    own: Tables = {"fixed": lambda post: post.fixed, "hyper": lambda post: post.hyper}
 
-    def values() -> dict[str, Any]:
-        return {"loglik": None} | result().to_dict()
+    def fitting() -> Any:
+        return lx.bayes(formula, load(data, reading, needs), **arguments)
 
-    present(data, result, own, asked, {}, values, printing, keeping)
+    present(data, fitting, own, means.tables(), {}, printing, keeping)
 
 
 def compare(
@@ -188,18 +185,18 @@ def compare(
     *,
     model: Model,
     residual: Annotated[
-        Texts, model_option("--residual", "TEXT", f"{_WITHIN} Each gives a model; so does none.")
+        Texts, model_option("TEXT", f"{_WITHIN} Each gives a model; so does none.")
     ] = None,
     estimation: Estimation,
     test: Annotated[
-        Text, model_option("--test", "NAME", "chisq, kenward-roger, f, bartlett or bootstrap.")
+        Text, model_option("NAME", "chisq, kenward-roger, f, bartlett or bootstrap.")
     ] = None,
     rank: Annotated[
-        Text, model_option("--rank", "CRITERION", "Sort by aic, bic, waic, dic or loo; no tests.")
+        Text, model_option("CRITERION", "Sort by aic, bic, waic, dic or loo; no tests.")
     ] = None,
     jobs: Jobs = None,
     posteriors: Annotated[
-        bool, model_option("--bayes", None, "Compare posteriors, by WAIC and its relatives.")
+        bool, model_option("--bayes", "Compare posteriors, by WAIC and its relatives.")
     ] = False,
     priors: Priors = None,
     printing: Printing,
@@ -236,9 +233,7 @@ def compare(
     stated = dict(zip(labelled, models, strict=True))
     rows = [stated[label] | row for label, row in comparison.to_dict("index").items()]
     values = {"models": rows, "notes": comparison.attrs.get("notes", ())}
-    printing.deliver(
-        {"comparison": lambda: comparison}, lambda: table_text("", comparison), lambda: values
-    )
+    printing.deliver({"comparison": comparison}, lambda: table_text("", comparison), lambda: values)
 
 
 def _refuse(flag: str, **others: Any) -> None:

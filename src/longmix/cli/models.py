@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Annotated, Any
 
-from longmix.cli.declaring import option
+from longmix.cli.declaring import Text, Texts, option
 from longmix.cli.inputs import Needs
 from longmix.cli.values import given, held, lists, value_of
 from longmix.errors import ModelError
 
-Text = str | None
-Texts = list[str] | None
-Tables = dict[str, Callable[[], Any]]
+Tables = dict[str, Callable[[Any], Any]]
+"""Each table's name, and how to make it from a result."""
 model_option = partial(option, "Model")
 tests_option = partial(option, "Tests and intervals")
 _means = partial(option, "Marginal means")
@@ -23,28 +22,24 @@ class Model:
     family: Annotated[
         str,
         model_option(
-            "--family",
             "NAME",
             "gaussian (the default), binomial, poisson, negbin, gamma, inverse_gaussian, beta, "
             "betabinomial, ordinal or multinomial.",
         ),
     ] = "gaussian"
     link: Annotated[
-        Text,
-        model_option("--link", "NAME", "identity, log, logit, probit, cloglog, inverse or sqrt."),
+        Text, model_option("NAME", "identity, log, logit, probit, cloglog, inverse or sqrt.")
     ] = None
     weights: Annotated[
-        Text, model_option("--weights", "COLUMN", "Precision weights, or a proportion's trials.")
+        Text, model_option("COLUMN", "Precision weights, or a proportion's trials.")
     ] = None
     event: Annotated[
-        Text, model_option("--event", "LABEL", "The label that is a binary response's event.")
+        Text, model_option("LABEL", "The label that is a binary response's event.")
     ] = None
     dispersion: Annotated[
-        Text, model_option("--dispersion", "FORMULA", 'A model for the SD or dispersion: "~ sex".')
+        Text, model_option("FORMULA", 'A model for the SD or dispersion: "~ sex".')
     ] = None
-    zero_inflation: Annotated[
-        Text, model_option("--zero-inflation", "FORMULA", 'A model for extra zeros: "~ 1".')
-    ] = None
+    zero_inflation: Annotated[Text, model_option("FORMULA", 'Extra zeros, as in "~ 1".')] = None
 
     def arguments(self) -> dict[str, Any]:
         return given(**vars(self))
@@ -52,15 +47,12 @@ class Model:
 
 @dataclass(frozen=True)
 class Estimation:
-    method: Annotated[
-        Text, model_option("--method", "NAME", "reml (the Gaussian default) or ml.")
-    ] = None
+    method: Annotated[Text, model_option("NAME", "reml (the Gaussian default) or ml.")] = None
     quadrature: Annotated[
-        Text,
-        model_option("--quadrature", "NODES", "auto (the default), or a number; 1 is Laplace."),
+        Text, model_option("NODES", "auto (the default), or a number; 1 is Laplace.")
     ] = None
     hold: Annotated[
-        Texts, model_option("--hold", "NAME=VALUE", 'Fix a parameter: "sd(id)=30". Repeatable.')
+        Texts, model_option("NAME=VALUE", 'Fix a parameter: "sd(id)=30". Repeatable.')
     ] = None
 
     def arguments(self) -> dict[str, Any]:
@@ -93,72 +85,51 @@ class Tests:
     df: Annotated[
         Text,
         tests_option(
-            "--df",
-            "METHOD",
-            "satterthwaite, kenward-roger, between-within, containment or asymptotic.",
+            "METHOD", "satterthwaite, kenward-roger, between-within, containment or asymptotic."
         ),
     ] = None
-    vcov: Annotated[
-        Text, tests_option("--vcov", "KIND", "model, or a sandwich: cr0, cr2 or cr3.")
-    ] = None
-    anova: Annotated[bool, tests_option("--anova", None, "Test each term (table anova).")] = False
-    anova_type: Annotated[int | None, tests_option("--anova-type", "2|3", "2 is the default.")] = (
-        None
-    )
+    vcov: Annotated[Text, tests_option("KIND", "model, or a sandwich: cr0, cr2 or cr3.")] = None
+    anova: Annotated[bool, tests_option("--anova", "Test each term (table anova).")] = False
+    anova_type: Annotated[int | None, tests_option("2|3", "2 is the default.")] = None
     anova_at: Annotated[
-        Text,
-        tests_option("--anova-at", "zero|mean", "Where type 3 holds covariates; zero by default."),
+        Text, tests_option("zero|mean", "Where type 3 holds covariates; zero by default.")
     ] = None
     test: Annotated[
         Texts,
-        tests_option(
-            "--test", "TEXT", 'A hypothesis: "Days = 10". Several are tested jointly (table test).'
-        ),
+        tests_option("TEXT", 'A hypothesis: "Days = 10". Several are tested jointly (table test).'),
     ] = None
 
     def method(self) -> dict[str, Any]:
         return given(df=self.df, vcov=self.vcov)
 
-    def tables(self, result: Callable[[], Any]) -> Tables:
+    def tables(self) -> Tables:
         tables: Tables = {}
         if self.anova_at is not None and self.anova_type != 3:
             raise ModelError("--anova-at is for type 3 tests. Add --anova-type 3.")
         if self.anova or self.anova_type is not None:
             kind = given(type=self.anova_type, at=self.anova_at)
-            tables["anova"] = lambda: result().anova(**kind, **self.method())
-        if hypotheses := self.test:
-            tables["test"] = lambda: result().test(hypotheses, **self.method())
+            tables["anova"] = lambda result: result.anova(**kind, **self.method())
+        if self.test:
+            tables["test"] = lambda result: result.test(self.test, **self.method())
         return tables
 
 
 @dataclass(frozen=True)
 class Means:
-    emmeans: Annotated[
-        Text, _means("--emmeans", "SPEC", 'Means by factor: "arm | visit" (table emmeans).')
-    ] = None
-    at: Annotated[
-        Texts, _means("--at", "NAME=A,B", "Values of a covariate: week=0,12. Repeatable.")
-    ] = None
-    average: Annotated[Text, _means("--average", "HOW", "equal, proportional or observed.")] = None
+    emmeans: Annotated[Text, _means("SPEC", 'By factor: "arm | visit" (table emmeans).')] = None
+    at: Annotated[Texts, _means("NAME=A,B", "Values of a covariate: week=0,12. Repeatable.")] = None
+    average: Annotated[Text, _means("HOW", "equal, proportional or observed.")] = None
     trend: Annotated[
-        Text, _means("--trend", "COLUMN", "Give slopes in this covariate, in place of means.")
+        Text, _means("COLUMN", "Give slopes in this covariate, in place of means.")
     ] = None
-    contrast: Annotated[
-        Text, _means("--contrast", "KIND", "pairwise or control (table contrasts).")
-    ] = None
+    contrast: Annotated[Text, _means("KIND", "pairwise or control (table contrasts).")] = None
     control: Annotated[
-        Text, _means("--control", "LEVEL", "The level to compare with; by default the first.")
+        Text, _means("LEVEL", "The level to compare with; by default the first.")
     ] = None
-    adjust: Annotated[
-        Text, _means("--adjust", "METHOD", "tukey, dunnett, holm, bonferroni or none.")
-    ] = None
-    scale: Annotated[Text, _means("--scale", "SCALE", "difference, ratio or odds_ratio.")] = None
-    null: Annotated[
-        float | None, _means("--null", "VALUE", "The value tested, such as a margin.")
-    ] = None
-    alternative: Annotated[Text, _means("--alternative", "SIDE", "two-sided, greater or less.")] = (
-        None
-    )
+    adjust: Annotated[Text, _means("METHOD", "tukey, dunnett, holm, bonferroni or none.")] = None
+    scale: Annotated[Text, _means("KIND", "difference, ratio or odds_ratio.")] = None
+    null: Annotated[float | None, _means("VALUE", "The value tested, such as a margin.")] = None
+    alternative: Annotated[Text, _means("SIDE", "two-sided, greater or less.")] = None
 
     def __post_init__(self) -> None:
         stated = list(given(**vars(self)))
@@ -167,18 +138,20 @@ class Means:
         if self._how() and not (self.contrast or self.control):
             raise ModelError(f"--{stated[-1]} describes contrasts. Add --contrast pairwise.")
 
-    def tables(self, result: Callable[[], Any], **method: Any) -> Tables:
+    def tables(self, **method: Any) -> Tables:
         if self.emmeans is None:
             return {}
         stated = lists("--at", self.at, "week=0,12")
         at = {name: list(map(value_of, values)) for name, values in stated.items()}
         grid = given(at=at or None, average=self.average, trend=self.trend)
-        means = cache(lambda: result().emmeans(self.emmeans, **grid, **method))
-        tables: Tables = {"emmeans": lambda: means().table}
+        means = cache(lambda result: result.emmeans(self.emmeans, **grid, **method))
+        tables: Tables = {"emmeans": lambda result: means(result).table}
         if self.contrast or self.control:
             control = None if self.control is None else value_of(self.control)
             how = given(control=control) | self._how()
-            tables["contrasts"] = lambda: means().contrast(self.contrast or "control", **how)
+            tables["contrasts"] = lambda result: means(result).contrast(
+                self.contrast or "control", **how
+            )
         return tables
 
     def _how(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
-from longmix.cli.declaring import option
+from longmix.cli.declaring import Text, Texts, option
 from longmix.cli.terminal import emit, note, show
 from longmix.errors import DataError, ModelError, listing
 
@@ -17,13 +17,10 @@ _output = partial(option, "Output")
 
 @dataclass(frozen=True)
 class Printing:
-    json: Annotated[bool, _output("--json", None, "Print one JSON object and nothing else.")] = (
-        False
-    )
+    json: Annotated[bool, _output("--json", "Print only one JSON object.")] = False
     table: Annotated[
-        list[str] | None,
+        Texts,
         _output(
-            "--table",
             "[NAME=]FILE",
             "Write the main table, or the named one, as .csv, .tsv, .xlsx, .parquet, .md or .tex. "
             "Repeatable.",
@@ -54,15 +51,12 @@ class Printing:
             table_writer(path)
 
     def deliver(self, tables: Mapping[str, Any], text: Any, values: Any) -> None:
-        """Write files, then print ``text()`` or ``values()``: a closed pipe loses no file.
-
-        ``tables`` maps each name to a function that gives the table.
-        """
+        """Write files, then print ``text()`` or ``values()``: a closed pipe loses no file."""
         from longmix.io import write_table
         from longmix.tables import plain
 
         for name, path in self.exports(list(tables)):
-            write_table(tables[name](), path)
+            write_table(tables[name], path)
             note(f"Wrote {path}")
         if self.json:
             emit(json.dumps(plain(values()), indent=2, allow_nan=False) + "\n")
@@ -70,19 +64,15 @@ class Printing:
             show(text())
 
 
-Report = Annotated[
-    str | None, _output("--report", "FILE", "Write one HTML page with tables and plots.")
-]
+Report = Annotated[Text, _output("FILE", "Write one HTML page with tables and plots.")]
 
 
 @dataclass(frozen=True)
 class Keeping:
     report: Report = None
-    save: Annotated[
-        str | None, _output("--save", "FILE", "Save the result, for longmix.load() in Python.")
-    ] = None
+    save: Annotated[Text, _output("FILE", "Save the result, for longmix.load() in Python.")] = None
     without_rows: Annotated[
-        bool, _output("--without-rows", None, "Leave the rows of data out of --save and --report.")
+        bool, _output("--without-rows", "Leave the rows of data out of --save and --report.")
     ] = False
 
     def __post_init__(self) -> None:

@@ -1,10 +1,9 @@
 """A model's result with the tables that were asked of it, to the terminal and to files."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
-from longmix.cli.models import Tables
+from longmix.cli.models import Tables, Tests
 from longmix.cli.outputs import Keeping, Printing
 from longmix.cli.terminal import with_flags
 from longmix.cli.values import given
@@ -18,47 +17,49 @@ _TITLES = {
 }
 
 
-def present_fit(
-    data: str,
-    result: Callable[[], Any],
-    asked: Tables,
-    method: dict[str, Any],
-    printing: Printing,
-    keeping: Keeping,
-) -> None:
-    def values() -> dict[str, Any]:
-        table = result().coef_table(**method)
-        return result().to_dict() | {"se": table["se"], "coefficients": table}
-
-    own: Tables = {
-        "coefficients": lambda: result().coef_table(**method),
-        "parameters": lambda: result().parameters,
-    }
-    present(data, result, own, asked, method, values, printing, keeping)
-
-
 def present(
     data: str,
-    result: Callable[[], Any],
+    fitting: Callable[[], Any],
     own: Tables,
     asked: Tables,
     method: dict[str, Any],
-    values: Callable[[], dict[str, Any]],
     printing: Printing,
     keeping: Keeping,
 ) -> None:
     """Check the outputs, and only then fit. ``own`` tables are in the summary; ``asked`` follow."""
     printing.check(data, [*own, *asked], keeping.report, keeping.save)
-    asked = {name: cache(table) for name, table in asked.items()}
-    titled = {_TITLES[name]: table() for name, table in asked.items()}
-    keeping.keep(result(), **method, **given(tables=titled or None))
-    printing.deliver(
-        own | asked,
-        lambda: "\n\n".join(
-            [str(result().summary(**method)), *map(table_text, titled, titled.values())]
-        ),
-        lambda: values() | {name: _records(table()) for name, table in asked.items()},
-    )
+    result = fitting()
+    tables = {name: make(result) for name, make in (own | asked).items()}
+    titled = {_TITLES[name]: tables[name] for name in asked}
+    keeping.keep(result, **method, **given(tables=titled or None))
+
+    def text() -> str:
+        return "\n\n".join(
+            [str(result.summary(**method)), *map(table_text, titled, titled.values())]
+        )
+
+    def values() -> dict[str, Any]:
+        found = {"loglik": None} | result.to_dict()
+        if "coefficients" in own:
+            found |= {"se": tables["coefficients"]["se"], "coefficients": tables["coefficients"]}
+        return found | {name: _records(tables[name]) for name in asked}
+
+    printing.deliver(tables, text, values)
+
+
+def present_fit(
+    data: str,
+    fitting: Callable[[], Any],
+    asked: Tables,
+    tests: Tests,
+    printing: Printing,
+    keeping: Keeping,
+) -> None:
+    own: Tables = {
+        "coefficients": lambda fit: fit.coef_table(**tests.method()),
+        "parameters": lambda fit: fit.parameters,
+    }
+    present(data, fitting, own, asked, tests.method(), printing, keeping)
 
 
 def _records(table: Any) -> Any:
