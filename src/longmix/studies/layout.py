@@ -35,20 +35,21 @@ class Layout:
         return pd.concat([numbers, *(part.reset_index(drop=True) for part in parts)], axis=1)
 
 
-def make_layout(plan: Plan, columns: list[str], visits: Any, arms: Any, unit: str | None) -> Layout:
+def make_layout(
+    plan: Plan, columns: list[str], groups: list[str], visits: Any, arms: Any, unit: str | None
+) -> Layout:
     """``columns`` are those that the model reads. Lists of visits and arms take their names."""
-    groups = names_in(needed([node for group in plan.groups() for node in group]))
     unit = unit or (groups or ["id"])[-1]
     stated = [name for given in (visits, arms) if isinstance(given, Mapping) for name in given]
     left = [name for name in columns if name not in (unit, *groups, *stated)]
     if visits is not None and not isinstance(visits, Mapping):
-        shared = arms is not None and not isinstance(arms, Mapping)
-        name = time_column(plan, left) or (left[0] if len(left) == 1 and not shared else None)
-        if name is None and len(left) > shared:
+        for_arms = 0 if isinstance(arms, Mapping | None) else 1
+        name = time_column(plan, left) or (left[0] if len(left) == 1 and not for_arms else None)
+        if name is None and len(left) > for_arms:
             raise ModelError(f"Which of {listing(left)} holds the visits? Name it: {_NAMED}.")
         visits, left = {name or "time": visits}, [x for x in left if x != name]
     if arms is not None and not isinstance(arms, Mapping):
-        arms = {(left or ["arm"])[0] if len(left) < 2 else "arm": arms}
+        arms = {left[0] if len(left) == 1 else "arm": arms}
     layout = Layout(unit, _levels("visits", visits), _levels("arms", arms))
     made = [unit, *layout.visits, *layout.arms]
     if len(set(made)) < len(made):
@@ -65,7 +66,8 @@ def time_column(plan: Plan, columns: Iterable[str]) -> str | None:
     """The one that indexes a structure or a lag, or is named like a time, or has a random slope."""
     columns = list(columns)
     indexes = [node for structure in plan.structures() for node in structure.index]
-    indexes += [x.args[x.calls("lag")] for x in needed(plan.predictors()) if x.calls(*HISTORIES)]
+    histories = [node for node in needed(plan.predictors()) if node.calls(*HISTORIES)]
+    indexes += [node.args[1 if node.calls("lag") else 0] for node in histories]
     slopes = [node for term in plan.formula.random for node in term.effects.factors]
     named = [name for name in columns if _TIMELY.search(name)]
     for names in (names_in(needed(indexes)), named, names_in(needed(slopes))):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.random import Generator
 
 from longmix.arrays import Array, Mask
 from longmix.design import Spec
-from longmix.design.column import read_column
+from longmix.design.column import plain_numbers, read_column
 from longmix.errors import ModelError, check_choice, check_count, check_share, listing
 from longmix.formula import quote
 from longmix.parallel import check_jobs, cut, map_jobs
@@ -36,7 +37,7 @@ _TRIALS = ".trials"
 class _Piece(NamedTuple):
     size: int
     """Its place among the sample sizes."""
-    count: int  # type: ignore[assignment]
+    studies: int
     rng: Generator
     scenario: Scenario
 
@@ -108,7 +109,7 @@ def power(
     recipe = Recipe(_analysis(truth), truth.response, method, quadrature, hold, df, vcov, test)
     effect = _effect(recipe, scenarios[-1], alternative)
     pieces = _pieces(recipe, scenarios, n_sim, generator(seed))
-    counts = [piece.count for piece in pieces]
+    counts = [piece.studies for piece in pieces]
     arguments = (recipe, alpha, alternative)
     found = map_jobs(_studies, pieces, *arguments, n_jobs=n_jobs, label="Simulating", sizes=counts)
     tallies = [Tally()] * len(sizes)
@@ -123,9 +124,7 @@ def power(
 def _sizes(units: Any) -> list[Any]:
     if not isinstance(units, Iterable) or isinstance(units, str):
         return [units]
-    sizes = {
-        check_count("units", size, MOST_ROWS) for size, _ in zip(units, range(10_000), strict=False)
-    }
+    sizes = {check_count("units", size, MOST_ROWS) for size in islice(units, 100 * MOST_SIZES)}
     if not 0 < len(sizes) <= MOST_SIZES:
         raise ModelError(f"units= must list from 1 to {MOST_SIZES} sizes, such as [50, 100, 200].")
     return sorted(sizes)
@@ -180,13 +179,15 @@ def _pieces(
 
 def _studies(piece: _Piece, recipe: Recipe, alpha: float, alternative: str) -> Tally:
     scenario, name = piece.scenario, recipe.stand_in
-    columns = map(scenario.column, scenario.draw(piece.rng, piece.count))
-    outcomes = [
-        Outcome(place, name, values, read_column(name, pd.Series(values, copy=False)))
-        for place, values in enumerate(columns)
-    ]
+    drawn = scenario.draw(piece.rng, piece.studies)
+    values = [scenario.column(y) for y in drawn]
+    if scenario.labels.values:
+        columns = [read_column(name, pd.Series(each, copy=False)) for each in values]
+    else:
+        columns = plain_numbers(drawn)
+    outcomes = [Outcome(at, name, values[at], column) for at, column in enumerate(columns)]
     fits, failures, _ = fit_all(recipe, _covariates(recipe, scenario), outcomes)
-    tally = Tally(piece.count, reasons=tuple(str(failure.error) for failure in failures))
+    tally = Tally(piece.studies, reasons=tuple(str(failure.error) for failure in failures))
     for group in fits:
         p, coef = group.p[:, 0], group.coef[:, 0]
         tally += Tally(

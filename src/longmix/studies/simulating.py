@@ -80,13 +80,12 @@ def study_rows(
     """The truth with a layout's names, the table for a number of units, and the arms' rotation."""
     if data is not None and (visits is not None or arms is not None):
         raise ModelError("visits= and arms= lay out a new table. Leave out them, or data=.")
+    rotation = 1
     if data is None:
-        layout = make_layout(truth.plan, truth.covariates, visits, arms, truth.unit)
+        layout = make_layout(truth.plan, truth.covariates, truth.groups, visits, arms, truth.unit)
         index = truth.index or next(iter(layout.visits), None)
         truth, data = replace(truth, unit=layout.unit, index=index), layout.rows
         rotation = len(layout.arms)
-    else:
-        rotation = 1
 
     def rows(units: int | None) -> pd.DataFrame:
         if units is None and callable(data):

@@ -17,7 +17,7 @@ _MOST_LISTED = 60
 _LARGEST = 1e100
 
 
-def by_name(argument: str, given: Any) -> dict[str, Any]:
+def _by_name(argument: str, given: Any) -> dict[str, Any]:
     """A dict, a series, or a fit's table with its ``estimate`` column."""
     if isinstance(given, pd.DataFrame) and "estimate" in given:
         given = given["estimate"]
@@ -32,8 +32,8 @@ def working_values(
     """beta and theta."""
     free = [parameter for parameter in model.parameters if parameter.role != "threshold"]
     stated = {
-        "coef": (by_name("coef", coef), model.coefficient_names),
-        "parameters": (by_name("parameters", parameters), [parameter.name for parameter in free]),
+        "coef": (_by_name("coef", coef), model.coefficient_names),
+        "parameters": (_by_name("parameters", parameters), [parameter.name for parameter in free]),
     }
     _check_names(stated)
     for argument, (given, _) in stated.items():
