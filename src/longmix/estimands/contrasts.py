@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longmix.arrays import Array
+from longmix.arrays import Array, Codes
 from longmix.design.table import label_text
 from longmix.errors import ModelError, check_choice, listing, suggestion
 
@@ -44,25 +44,24 @@ def read_contrasts(method: Any, control: Any, cells: Sequence[str], sign: str) -
             "There is one mean in each group, and nothing to compare it with. Name a factor "
             'before the bar, as in "arm | visit".'
         )
+    earlier, later = _pairs(method, control, cells)
+    pairs, places = zip(earlier.tolist(), later.tolist(), strict=True), np.arange(len(cells))
+    weights = 1.0 * (later[:, None] == places) - (earlier[:, None] == places)
+    return Contrasts(method, [f"{cells[j]} {sign} {cells[i]}" for i, j in pairs], weights)
+
+
+def _pairs(method: str, control: Any, cells: Sequence[str]) -> tuple[Codes, Codes]:
     if method == "control":
         base = 0 if control is None else _place(control, cells)
-        later = np.delete(np.arange(len(cells)), base)
-        earlier = np.full(len(later), base)
-    elif control is not None:
+        return np.full(len(cells) - 1, base), np.delete(np.arange(len(cells)), base)
+    if control is not None:
         raise ModelError('control= goes with contrast("control").')
-    elif (count := len(cells) * (len(cells) - 1) // 2) > MOST_CONTRASTS:
+    if (count := len(cells) * (len(cells) - 1) // 2) > MOST_CONTRASTS:
         raise ModelError(
             f"{len(cells):,} means have {count:,} pairs, and the limit is {MOST_CONTRASTS:,}. Move "
             'a factor after the bar, or use contrast("control").'
         )
-    else:
-        earlier, later = np.triu_indices(len(cells), 1)
-    pairs = zip(earlier.tolist(), later.tolist(), strict=True)
-    labels = [f"{cells[j]} {sign} {cells[i]}" for i, j in pairs]
-    places = np.arange(len(cells))
-    return Contrasts(
-        method, labels, 1.0 * (later[:, None] == places) - (earlier[:, None] == places)
-    )
+    return np.triu_indices(len(cells), 1)
 
 
 def _place(level: Any, cells: Sequence[str]) -> int:

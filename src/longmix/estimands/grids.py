@@ -17,6 +17,7 @@ from longmix.design.table import inputs
 from longmix.errors import ModelError
 from longmix.estimands.request import Request, Values
 from longmix.formula import Node, Random
+from longmix.simulation.effects import distinct_rows
 from longmix.simulation.transitions import observed_table
 
 MOST_COMBINATIONS = 1_000_000
@@ -120,13 +121,10 @@ class Grids:
         if anchor:
             firsts = {name: self._single(name).columns[name][:1] for name in names}
             return Grid(firsts, np.ones(1))
-        free = [
-            name for name in names if name not in self.request.held and self.variables[name].levels
-        ]
+        free = [x for x in names if x not in self.request.held and self.variables[x].levels]
         if self.request.average == "proportional" and len(free) > 1:
-            return self._frequencies(free) * product(
-                self._single(x) for x in names if x not in free
-            )
+            rest = product(self._single(x) for x in names if x not in free)
+            return self._frequencies(free) * rest
         return product(map(self._single, names))
 
     def observed(self, names: Collection[str]) -> Grid:
@@ -151,12 +149,9 @@ class Grids:
         """The distinct combinations of some variables in the rows used, with their shares."""
         if not names:
             return product([])
-        frame = pd.DataFrame({name: self._used[name] for name in names})
-        combination = frame.groupby(names, observed=True, sort=False).ngroup().to_numpy()
-        counts = np.bincount(combination)
-        examples = np.empty(len(counts), int)
-        examples[combination] = np.arange(len(frame))
-        return Grid({name: frame[name].array[examples] for name in names}, counts / len(frame))
+        examples, places = distinct_rows(self._used[name] for name in names)
+        columns = {name: pd.Series(self._used[name][examples]).array for name in names}
+        return Grid(columns, np.bincount(places) / len(places))
 
     @cached_property
     def _used(self) -> dict[str, Any]:

@@ -124,16 +124,12 @@ class MarginalMeans:
 
     def _batches(self, shift: float) -> Iterator[Rows]:
         for cells, table in self._tables(self._grid, shift):
-            if not self.by_row:
-                places = np.repeat(np.arange(len(self.cells))[cells], len(self._grid))
-                rows = self._collapsed[shift][0].take(places)
-                yield (
-                    replace(rows, random=self._coded(table).random)
-                    if self.averages_effects
-                    else rows
-                )
-            else:
+            if self.by_row:
                 yield self._coded(table)
+                continue
+            places = np.repeat(np.arange(len(self.cells))[cells], len(self._grid))
+            rows = self._collapsed[shift][0].take(places)
+            yield replace(rows, random=self._coded(table).random) if self.averages_effects else rows
 
     def _coded(self, table: pd.DataFrame) -> Rows:
         effects = self.averages_effects

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, Mask
 from longmix.design import Coding, Design, Rows, Within, used_columns
 from longmix.design.column import Column
 from longmix.design.plan import Plan
@@ -63,16 +63,19 @@ def new_rows(
         history=history,
     )
     if coding.fixed.dropped:
-        # ``written`` keeps every row that has the fixed terms' columns, which may be more.
-        formula = replace(coding.plan.formula, random=(), offsets=())
-        fixed = replace(coding, zero_inflation=None, plan=Plan(formula, coding.support))
-        complete = fixed.apply(table, history=history).index
-        estimable = coding.estimable(coding.written(table, history=history))
-        rows = rows.take(np.flatnonzero(estimable[complete.get_indexer(rows.index)]))
+        rows = rows.take(np.flatnonzero(_estimable(coding, table, history, rows.index)))
     if noise and len(coding.plan.formula.response) == 2:
         trials = _trials(coding, table)[rows.index]
         rows = replace(rows, trials=trials).take(np.flatnonzero(trials > 0))
     return NewRows(rows, source.index, rows.index.to_numpy())
+
+
+def _estimable(coding: Coding, table: pd.DataFrame, history: Any, index: pd.Index) -> Mask:
+    # ``written`` keeps every row that has the fixed terms' columns, which may be more than these.
+    formula = replace(coding.plan.formula, random=(), offsets=())
+    fixed = replace(coding, zero_inflation=None, plan=Plan(formula, coding.support))
+    complete = fixed.apply(table, history=history).index
+    return coding.estimable(coding.written(table, history=history))[complete.get_indexer(index)]
 
 
 def _trials(coding: Coding, table: pd.DataFrame) -> Array:
@@ -97,7 +100,6 @@ def _trials(coding: Coding, table: pd.DataFrame) -> Array:
 def without_sites(coding: Coding) -> Coding:
     """The coding with no need of an index for latent terms whose variance is the same anywhere."""
     formula = coding.plan.formula
-
     random = tuple(
         typed if _varies(term.within) else replace(typed, structured=None)
         for typed, term in zip(formula.random, coding.random, strict=True)

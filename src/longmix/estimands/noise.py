@@ -10,6 +10,7 @@ from longmix.families import LINKS, Family, Link, Observed, links
 from longmix.likelihood.entries import ErrorEntries
 from longmix.likelihood.marginal.density import other_predictors
 from longmix.likelihood.model import Model
+from longmix.simulation.effects import distinct_rows
 from longmix.simulation.responses import within_range
 
 _CELLS = 2**18
@@ -52,7 +53,9 @@ def response_quantiles(
     """
     others = [x[0] + np.zeros(rows.n) for x in other_predictors(model, rows, theta[None])]
     sizes = [np.ones(rows.n) if x is None else x for x in (rows.trials, rows.weights)]
-    distinct, places = _distinct_columns(np.array([eta, sd, *sizes, *others]))
+    columns = np.array([eta, sd, *sizes, *others])
+    examples, places = distinct_rows(columns)
+    distinct = columns[:, examples]
     out = np.full((len(shares), distinct.shape[1]), np.nan)
     with np.errstate(all="ignore"):
         steps = _steps(model.family, distinct)
@@ -62,14 +65,6 @@ def response_quantiles(
                 mixture = _Mixture(model.family, distinct[:, chosen], *rule)
                 out[:, chosen] = [mixture.quantile(share) for share in shares]
     return out[:, places] / sizes[0]
-
-
-def _distinct_columns(values: Array) -> tuple[Array, Codes]:
-    order = np.lexsort(values)
-    starts = (np.diff(values[:, order], prepend=np.nan) != 0).any(0)
-    places = np.empty(len(order), int)
-    places[order] = starts.cumsum() - 1
-    return values[:, order[starts]], places
 
 
 def _steps(family: Family, columns: Array) -> Array:

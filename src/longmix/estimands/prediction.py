@@ -35,7 +35,8 @@ class Prediction:
         self.theta = estimate.theta[None]
         self.kriging: Kriging | None = None
         if level == "unit" and not new.fitted and is_serial(self.model, new.rows):
-            self.kriging = kriging(self.model, estimate.design.rows, new.rows, estimate.theta)
+            found = kriging(self.model, estimate.design.rows, new.rows, estimate.theta)
+            self.kriging = found if found.weights.nnz else None
 
     @cached_property
     def eta(self) -> Array:
@@ -43,7 +44,7 @@ class Prediction:
         if self.level != "unit":
             return fixed_predictor(self.model, self.rows, self.estimate.beta[None])[:, 0]
         eta = unit_predictor(self.estimate, self.rows)
-        if self.kriging is not None and self.kriging.weights.nnz:
+        if self.kriging:
             fitted = self.estimate.design.rows
             eta += self.kriging.weights @ (fitted.y - unit_predictor(self.estimate, fitted)[0])
         return eta
@@ -66,9 +67,8 @@ class Prediction:
             variance = np.full(found.value.shape, np.nan)
             if (known := self._known[run]).any():
                 slopes, covariance = found.by_eta, self._conditional[..., run]
-                variance[:, known] = np.einsum("kin,ijn,kjn->kn", slopes, covariance, slopes)[
-                    :, known
-                ]
+                given = np.einsum("kin,ijn,kjn->kn", slopes, covariance, slopes)
+                variance[:, known] = given[:, known]
             yield run, found.jacobian(rows.X), variance
 
     def eta_covariance(self, vcov: Array) -> Array:
@@ -82,13 +82,11 @@ class Prediction:
     def innovation(self) -> Array:
         """The variance of a Gaussian residual, given the unit's others, (n,)."""
         variance = error_variance(self.model, self.rows, self.theta)[0]
-        return (
-            variance if self.kriging is None else np.maximum(variance - self.kriging.explained, 0)
-        )
+        return np.maximum(variance - self.kriging.explained, 0) if self.kriging else variance
 
     @cached_property
     def _adjusted(self) -> Rows:
-        if self.kriging is None or not self.kriging.weights.nnz:
+        if self.kriging is None:
             return self.rows
         return self.kriging.adjusted(self.model, self.estimate.design.rows, self.rows)
 
@@ -118,6 +116,5 @@ class Prediction:
 
 def _fixed_covariance(X: Array, vcov: Array, means: int) -> Array:
     blocks = vcov.reshape(means, X.shape[1], means, X.shape[1])
-    return np.array(
-        [[np.einsum("np,np->n", X @ row[:, j], X) for j in range(means)] for row in blocks]
-    )
+    by_pair = blocks.swapaxes(1, 2)
+    return np.array([[np.einsum("np,np->n", X @ V, X) for V in row] for row in by_pair])

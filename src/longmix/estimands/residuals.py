@@ -20,10 +20,9 @@ _DRAWN = 20_000_000
 
 def observed(model: Model, rows: Rows) -> Array:
     """The values, proportions, or indicators of each category."""
-    assert rows.y is not None
     if model.family.support in CATEGORICAL:
         return 1.0 * (rows.y == np.arange(len(model.coding.response.categories))[:, None])
-    return rows.y[None] if rows.trials is None else (rows.y / rows.trials)[None]
+    return rows.y_per_trial[None]
 
 
 def response(estimate: Estimate) -> Array:

@@ -5,10 +5,11 @@ those of levels that the fit never saw ("unit"). Effects that are known belong i
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, differences
 from longmix.covariance import Cholesky, Kernel
 from longmix.design import Rows, TermRows
 from longmix.estimands.averaging import averaged_mean
@@ -109,9 +110,7 @@ class Linearised:
             return values.reshape(K, values.shape[1], runs, size).swapaxes(1, 2)
 
         by_beta = (by_run(self.by_eta) * weights) @ X.reshape(runs, size, -1)
-        jacobian = np.concatenate(
-            [by_beta.reshape(K, runs, -1), by_run(self.by_theta) @ weights], 2
-        )
+        jacobian = np.dstack([by_beta.reshape(K, runs, -1), by_run(self.by_theta) @ weights])
         return self.value.reshape(K, runs, size) @ weights, jacobian
 
 
@@ -119,18 +118,23 @@ def linearise(model: Model, rows: Rows, eta: Array, theta: Array, level: str) ->
     """``response_mean`` at eta, (means, n), and theta, (q,), with central differences."""
     if is_linear(model):
         return Linearised(eta, np.ones((1, *eta.shape)), np.zeros((1, 0, rows.n)))
-    M, eta, signs = len(eta), eta[:, None], np.array([[1.0], [-1.0]])
     step = _STEP if model.family.link.unit_free else _STEP * (np.abs(eta).mean() or 1.0)
-    shifts = step * np.hstack([np.zeros((M, 1)), np.eye(M), -np.eye(M)])
-    values = response_mean(model, rows, eta + shifts[..., None], theta[None], level)
-    by_eta = (values[:, 1 : M + 1] - values[:, M + 1 :]) / (2 * step)
+
+    def along_eta(shifts: Array) -> Array:
+        moved = eta[:, None] + shifts.T[..., None]
+        return response_mean(model, rows, moved, theta[None], level).swapaxes(0, 1)
+
+    def along_theta(place: int, shifts: Array) -> Array:
+        moved = theta + shifts * (np.arange(len(theta)) == place)
+        return response_mean(model, rows, eta[:, None], moved, level).swapaxes(0, 1)
+
+    origin = np.zeros((1, len(eta)))
+    value, by_eta = along_eta(origin)[0], differences(along_eta, origin, step)[0].swapaxes(0, 1)
     places = _influential(model, effect_covariance(model, rows, theta[None], level) is not None)
-    by_theta = np.zeros((len(values), len(theta) * bool(places), rows.n))
+    by_theta = np.zeros((len(value), len(theta) if places else 0, rows.n))
     for place in places:
-        points = theta + _STEP * signs * (np.arange(len(theta)) == place)
-        up, down = response_mean(model, rows, eta, points, level).swapaxes(0, 1)
-        by_theta[:, place] = (up - down) / (2 * _STEP)
-    return Linearised(values[:, 0], by_eta, by_theta)
+        by_theta[:, place] = differences(partial(along_theta, place), origin[:, :1], _STEP)[0, 0]
+    return Linearised(value, by_eta, by_theta)
 
 
 def _influential(model: Model, averaging: bool) -> list[int]:

@@ -11,7 +11,6 @@ from longmix.gees.equations import Equations
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
 from longmix.linalg.panels import find_runs
-from longmix.parallel import add_up
 
 
 def equations_for(design: Design) -> Equations | MarginalLikelihood:
@@ -20,9 +19,8 @@ def equations_for(design: Design) -> Equations | MarginalLikelihood:
     coding, within = design.coding, design.coding.residual
     assert within is not None
     if coding.spec.probability_weights is not None:
-        mean = add_up(design.parts.map(_total_weight)) / design.nobs
-        below_one = any(design.parts.map(_below_one))
-        design = replace(design, parts=design.parts.transform(_relative, mean))
+        totals, least = zip(*design.parts.map(_total_and_least), strict=True)
+        design = replace(design, parts=design.parts.transform(_relative, sum(totals) / design.nobs))
     independent = within.structure.markov and within.structure.exchangeable
     if coding.support in CATEGORICAL:
         if not independent:
@@ -33,7 +31,7 @@ def equations_for(design: Design) -> Equations | MarginalLikelihood:
             )
         return MarginalLikelihood(replace(design, parts=design.parts.transform(_pooled)))
     by_weight = coding.spec.probability_weights is not None and not (within.index or independent)
-    if by_weight and below_one and not all(design.parts.map(_rising)):
+    if by_weight and min(least) < 1 - 1e-9 and not all(design.parts.map(_rising)):
         raise ModelError(
             f"With weights that change within {within.factor.name}, the working correlation needs "
             "the order of visits, and stabilised weights do not show it. Give it an index, as in "
@@ -70,14 +68,9 @@ def _check_model(design: Design) -> None:
         )
 
 
-def _total_weight(rows: Rows) -> float:
+def _total_and_least(rows: Rows) -> tuple[float, float]:
     assert rows.probability_weights is not None
-    return rows.probability_weights.sum()
-
-
-def _below_one(rows: Rows) -> bool:
-    assert rows.probability_weights is not None
-    return bool((rows.probability_weights < 1 - 1e-9).any())
+    return rows.probability_weights.sum(), rows.probability_weights.min()
 
 
 def _relative(rows: Rows, mean: float) -> Rows:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from longmix.arrays import Array, row_products
+from longmix.arrays import Array, differences, row_products
 from longmix.covariance import Residual
 from longmix.design import Rows
 from longmix.families import Jet, Observed
@@ -66,7 +66,7 @@ class Pearson:
 
     def dispersion_equations(self, scale: float) -> tuple[Array, Array]:
         """Normal equations for the step in theta that brings r^2 toward one."""
-        slope = np.log(self._variance([self.others[0] + 1e-4]) / self.sd**2) / 1e-4
+        slope = differences(self._log_variances, np.zeros((1, 1)), 1e-4)[0, 0]
         columns = self.series.rows.dispersion
         T = slope[None] if columns is None else slope * columns.T
         weighted = T if self.weights is None else T * self.weights
@@ -123,6 +123,9 @@ class Pearson:
     @cached_property
     def _products(self) -> Array:
         return self.series.products(self.r)
+
+    def _log_variances(self, shifts: Array) -> Array:
+        return np.log([self._variance([self.others[0] + shift]) for shift in shifts])
 
     def _variance(self, others: list[Array]) -> Array:
         family = self.family

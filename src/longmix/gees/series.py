@@ -11,6 +11,7 @@ from longmix.arrays import Array, Codes
 from longmix.covariance import Kernel, Residual, Structure
 from longmix.design import Rows
 from longmix.gees.chains import chain_misfit
+from longmix.linalg.indexing import ranges, renumber
 from longmix.linalg.panels import find_runs
 from longmix.simulation.whitening import whiten
 
@@ -145,15 +146,14 @@ class Series:
     def _pairs(self) -> _Pairs:
         partners = np.minimum(self.rank, self.reach)
         second = np.repeat(np.arange(self.rows.n, dtype=np.int32), partners)
-        lag = np.repeat(np.cumsum(partners), partners) - np.arange(len(second))
-        first = (second - lag).astype(np.int32)
+        first = ranges(np.arange(self.rows.n) - partners, partners).astype(np.int32)
         gaps = self.structure.gaps(self.sites[first], self.sites[second])
         if self.structure.allows_ties:
             gaps = np.maximum(gaps, 1e-300)
         gaps, places = np.unique(gaps, return_inverse=True)
         level = np.zeros(len(gaps), int)
         if self.sites.by is not None:
-            keys, places = np.unique(self.level[first] * len(gaps) + places, return_inverse=True)
+            keys, places = renumber(self.level[first] * len(gaps) + places)
             level, gaps = keys // max(len(gaps), 1), gaps[keys % max(len(gaps), 1)]
         return _Pairs(first, second, places, level, gaps)
 

@@ -41,9 +41,8 @@ def replicate(
     found = map_jobs(
         _piece, pieces, estimates, orders, n_jobs=n_jobs, label="Bootstrap", sizes=sizes
     )
-    refits = [
-        Refits(*map(np.concatenate, zip(*own, strict=True))) for own in zip(*found, strict=True)
-    ]
+    by_model = zip(*found, strict=True)
+    refits = [Refits(*map(np.concatenate, zip(*own, strict=True))) for own in by_model]
     if (good := np.all([own.ok for own in refits], axis=0).sum()) < count / 2:
         raise ConvergenceError(
             f"Only {good:,} of {count:,} bootstrap replicates could be fitted, so these data can "

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Codes
 from longmix.design import Design, Rows
 from longmix.errors import ConvergenceError, ModelError
-from longmix.inference.spans import Inclusion, mean_inclusion
+from longmix.inference.spans import Inclusion, mean_inclusion, same_values
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
 from longmix.likelihood.model import Model
@@ -27,7 +27,7 @@ def row_order(
         )
     b = b.take(order)
     binomial = all(model.family.support == "binomial" for model in models)
-    if not _equal(a.y, b.y) or (binomial and not _equal(a.trials, b.trials)):
+    if not same_values(a.y, b.y) or (binomial and not same_values(a.trials, b.trials)):
         names = " and ".join(dict.fromkeys(model.coding.response.name for model in models))
         raise ModelError(
             f"Model {place} has other responses than the first ({names}). Densities on "
@@ -42,7 +42,9 @@ def row_order(
         )
     # Precision weights only say how a model's variance changes.
     pairs = zip(models, (a, b), strict=True)
-    if not _equal(*(None if m.family.precision_weights else rows.weights for m, rows in pairs)):
+    if not same_values(
+        *(None if m.family.precision_weights else rows.weights for m, rows in pairs)
+    ):
         raise ModelError(
             f"Model {place} has other weights than the first, and they multiply its "
             "log-likelihood. Give both the same weights=."
@@ -59,17 +61,12 @@ def _matched(first: Design, other: Design) -> Codes | slice | None:
         return slice(None)
     found = b.index.get_indexer(a.index) if b.index.is_unique else np.array([-1])
     # Other rows of a binary response may well have the same values, so these alone prove nothing.
-    renumbered = _equal(a.y, b.y) and any(
+    renumbered = same_values(a.y, b.y) and any(
         not x.dropped_rows and np.array_equal(x.rows.index, np.arange(a.n)) for x in (first, other)
     )
-    if (found >= 0).all() and (_equal(a.y, b.take(found).y) or not renumbered):
+    if (found >= 0).all() and (same_values(a.y, b.take(found).y) or not renumbered):
         return found
     return slice(None) if renumbered else None
-
-
-def _equal(a: Array | None, b: Array | None) -> bool:
-    """None stands for ones."""
-    return bool(np.allclose(1 if a is None else a, 1 if b is None else b, rtol=1e-12, atol=0))
 
 
 def aligned(
@@ -92,11 +89,8 @@ def aligned(
     found = [remaximised(one, "reml" if restricted else "ml", nodes) for one in estimates]
     for place, one in enumerate(found, 1):
         if not one.converged:
-            raise ConvergenceError(
-                " ".join(
-                    [f"Model {place} did not converge by {one.method.upper()}.", *one.notes[:1]]
-                )
-            )
+            failure = f"Model {place} did not converge by {one.method.upper()}."
+            raise ConvergenceError(" ".join([failure, *one.notes[:1]]))
     return found, notes
 
 

@@ -52,7 +52,8 @@ def counted(model: Model, design: Design, containment: bool) -> Counted:
     dfs -= np.bincount(level[~ones], minlength=len(dfs))
     for place in range(len(dfs)):
         # A level with no df of its own borrows them from the comparisons one level up.
-        dfs[place] = dfs[place] if dfs[place] >= 1 else dfs[place - 1] if place else 1
+        if dfs[place] < 1:
+            dfs[place] = dfs[place - 1] if place else 1
     between, level[ones] = level.copy(), len(levels)
     if containment:
         own = [

@@ -4,8 +4,8 @@ Names play no part. The smaller covariance, at a generic point, is matched by le
 many pairs of rows, and the larger model's parameters at the match show the boundaries it lies on.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -14,7 +14,7 @@ from longmix.arrays import Array, Codes
 from longmix.covariance import Cholesky, Kernel, Residual
 from longmix.covariance.blocks import VANISHED
 from longmix.design import Rows
-from longmix.inference.spans import Inclusion, coordinates, mean_inclusion
+from longmix.inference.spans import Inclusion, coordinates, mean_inclusion, same_values
 from longmix.likelihood.chart import Chart
 from longmix.likelihood.entries import all_entries
 from longmix.likelihood.estimate import Estimate
@@ -75,9 +75,7 @@ def _family_edges(small: Estimate, large: Estimate, a: Rows, b: Rows) -> Edges |
         return None
     if large.model.residual is not None:
         return found
-    if not np.allclose(
-        1 if a.weights is None else a.weights, 1 if b.weights is None else b.weights
-    ):
+    if not same_values(a.weights, b.weights):
         return None
     shared = _covariance_model(large)[1]
     for name, value in large.constraint.hold.items():
@@ -98,9 +96,7 @@ def _covariance_model(estimate: Estimate) -> tuple[Model, dict[str, float]]:
     """The blocks that make up one linear predictor's covariance, and what is held in them."""
     model = estimate.model
     if model.residual is None:
-        model = Model(
-            model.coding, model.family, term_blocks(model.coding, model.scale), (), model.scale
-        )
+        model = replace(model, terms=term_blocks(model.coding, model.scale), others=())
     names = {parameter.name for parameter in model.parameters}
     return model, {name: x for name, x in estimate.constraint.hold.items() if name in names}
 
@@ -110,17 +106,12 @@ def _covariance_edges(small: Estimate, large: Estimate, a: Rows, b: Rows) -> Edg
     if _flat_trends(inner) != _flat_trends(outer) or not outer.blocks:
         return None if inner.blocks or outer.blocks else Edges()
     rng, chart = np.random.default_rng(0), Chart(inner, held)
-    first, second = _pairs([a, b], rng)
-    generic = chart.theta(
-        chart.phi(_start(inner, 0.4) + rng.uniform(0, 0.1, len(inner.parameters)))
-    )
-    target = _entries(inner, a, first, second)[0](generic) * (inner.scale / outer.scale) ** 2
-    theta = _matched(
-        Chart(outer, hold),
-        *_entries(outer, b, first, second),
-        target,
-        _starts(inner, generic, outer),
-    )
+    pairs = _pairs([a, b], rng)
+    jittered = _start(inner, 0.4) + rng.uniform(0, 0.1, len(inner.parameters))
+    generic = chart.theta(chart.phi(jittered))
+    target = _Covariances(inner, a, *pairs).values(generic) * (inner.scale / outer.scale) ** 2
+    starts = _starts(inner, generic, outer)
+    theta = _matched(Chart(outer, hold), _Covariances(outer, b, *pairs), target, starts)
     return None if theta is None else _edges(outer, theta, hold)
 
 
@@ -145,22 +136,20 @@ def _pairs(both: list[Rows], rng: Generator) -> tuple[Codes, Codes]:
     return np.divmod(np.unique(np.concatenate(keys)), n)
 
 
-def _entries(
-    model: Model, rows: Rows, first: Codes, second: Codes
-) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
-    """V at the pairs, (pairs,), and its derivatives, (q, pairs), as functions of theta, (1, q)."""
-    parts = all_entries(model, rows, first, second)
+class _Covariances:
+    """V at some pairs of rows, as a function of theta, (1, q)."""
 
-    def values(theta: Array) -> Array:
-        pieces = zip(parts, model.split(theta), strict=True)
-        return sum((part.values(x)[0] for part, x in pieces), np.zeros(len(first)))
+    def __init__(self, model: Model, rows: Rows, first: Codes, second: Codes) -> None:
+        self.model, self.parts = model, all_entries(model, rows, first, second)
+        self.zeros = np.zeros(len(first))
 
-    def tangents(theta: Array) -> Array:
-        return np.vstack(
-            [part.tangents(x)[0] for part, x in zip(parts, model.split(theta), strict=True)]
-        )
+    def values(self, theta: Array) -> Array:
+        pieces = zip(self.parts, self.model.split(theta), strict=True)
+        return sum((part.values(x)[0] for part, x in pieces), self.zeros)
 
-    return values, tangents
+    def tangents(self, theta: Array) -> Array:
+        pieces = zip(self.parts, self.model.split(theta), strict=True)
+        return np.vstack([part.tangents(x)[0] for part, x in pieces])
 
 
 def _start(model: Model, strength: float) -> Array:
@@ -177,23 +166,16 @@ def _starts(inner: Model, generic: Array, outer: Model) -> Iterator[Array]:
     yield from (_start(outer, strength) for strength in (0.2, 0.8))
 
 
-def _matched(
-    chart: Chart,
-    values: Callable[[Array], Array],
-    tangents: Callable[[Array], Array],
-    target: Array,
-    starts: Iterator[Array],
-) -> Array | None:
+def _matched(chart: Chart, V: _Covariances, target: Array, starts: Iterator[Array]) -> Array | None:
     """theta at which the entries equal the target, even if only in a limit."""
     size = np.abs(target).max() or 1.0
 
     def misfit(phi: Array) -> Array:
-        return (values(chart.theta(phi[None])) - target) / size
+        return (V.values(chart.theta(phi[None])) - target) / size
 
     def slopes(phi: Array) -> Array:
-        return (
-            np.nan_to_num(chart.jacobian(phi[None])[0] @ tangents(chart.theta(phi[None]))).T / size
-        )
+        tangents = V.tangents(chart.theta(phi[None]))
+        return np.nan_to_num(chart.jacobian(phi[None])[0] @ tangents).T / size
 
     for start in starts:
         phi = chart.phi(start)[0]

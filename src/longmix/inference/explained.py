@@ -13,6 +13,7 @@ from longmix.errors import ModelError
 from longmix.families.links import Quantile
 from longmix.likelihood.entries import all_entries
 from longmix.likelihood.estimate import Estimate
+from longmix.likelihood.marginal.density import other_predictors
 from longmix.likelihood.model import Model
 from longmix.parallel import add_up
 
@@ -69,16 +70,12 @@ def _sums(
 
 def _noise(rows: Rows, model: Model, theta: Array) -> float:
     """The response's own variance on the link scale, at its mean; lognormal under a log link."""
-    from longmix.likelihood.marginal.density import other_predictors
-
     family, link = model.family, model.family.link
     if family.support in ("binomial", "ordinal") and isinstance(link, Quantile):
         return link.latent_variance
     assert rows.y is not None
     mean = np.array([rows.y.sum() / (rows.n if rows.trials is None else rows.trials.sum())])
-    others = [
-        values.mean(keepdims=True)[0] for values in other_predictors(model, rows, theta[None])
-    ]
+    others = [x.mean(keepdims=True)[0] for x in other_predictors(model, rows, theta[None])]
     predictors = [link(mean), *others]
     variance = family.variance(predictors) * (mean / family.mean(predictors)) ** 2
     relative = float((variance / link.slope(predictors[0]) ** 2).item())

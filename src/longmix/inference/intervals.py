@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from longmix.arrays import Array, Mask
+from longmix.arrays import Array, Mask, differences
 from longmix.errors import ConvergenceError, listing
 from longmix.inference.bootstrap import failures, replicate
 from longmix.inference.profiles import Curve, trace
@@ -157,8 +157,8 @@ def wald_limits(wald: Wald, chosen: list[Target], conf_level: float) -> Limits:
         elif target.name not in stuck:
             link, inverse = LINKS[target.kind]
             with np.errstate(all="ignore"):
-                slope = link(value + 1e-30j).imag / 1e-30
-                pair[:] = inverse(link(value) + slope * wald.se(L) * t_quantile(tails, np.inf))
+                error = wald.se(L) / differences(inverse, link(np.array([[value]]))).item()
+                pair[:] = inverse(link(value) + error * t_quantile(tails, np.inf))
     notes = [f"Wald intervals. {wald.description}"]
     if any(target.group == "variance" for target in chosen):
         notes.append("SDs are taken as normal on the log scale, and correlations on Fisher's.")

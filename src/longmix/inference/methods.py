@@ -39,12 +39,8 @@ def wald_for(estimate: Estimate, df: str | None = None, vcov: str | None = None)
     with np.errstate(all="ignore"):
         if vcov in SANDWICHES:
             return _robust(estimate, df, vcov)
-        if (
-            df is None
-            and estimate.method == "reml"
-            and estimate.converged
-            and is_small_mmrm(estimate.model)
-        ):
+        adjustable = df is None and estimate.method == "reml" and estimate.converged
+        if adjustable and is_small_mmrm(estimate.model):
             wald = _model_based(estimate, "kenward-roger")
             return replace(wald, description=f"{wald.description} {_WHY_ADJUSTED}")
         return _model_based(estimate, df or _default_df(estimate))
@@ -57,11 +53,10 @@ def is_small_mmrm(model: Model) -> bool:
     For one contrast their df are Satterthwaite's.
     """
     within = model.coding.residual
-    if within is None or not (
-        within.structure.heterogeneous or within.structure.needs_listed_occasions
-    ):
+    if within is None:
         return False
-    return 1 < within.factor.size < FEW_UNITS * len(model.parameters)
+    by_occasion = within.structure.heterogeneous or within.structure.needs_listed_occasions
+    return by_occasion and 1 < within.factor.size < FEW_UNITS * len(model.parameters)
 
 
 def _default_df(estimate: Estimate) -> str:
@@ -82,8 +77,9 @@ def _model_based(estimate: Estimate, df: str) -> Wald:
         )
     if df != "satterthwaite" and df not in KENWARD_ROGER:
         rule, sentence = _counting(estimate, df)
-        naive = "Model-based standard errors, valid only if the working covariance is right. "
-        return Wald(estimate, estimate.vcov, rule, naive * (estimate.method == "gee") + sentence)
+        naive = "Model-based standard errors, valid only if the working covariance is right."
+        description = f"{naive} {sentence}" if estimate.method == "gee" else sentence
+        return Wald(estimate, estimate.vcov, rule, description)
     if estimate.model.residual is None:
         raise ModelError(
             f"df={df!r} is for linear Gaussian models fitted by lx.fit. For this one use "

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from longmix.arrays import differences
 from longmix.covariance.blocks import Kind
 from longmix.likelihood.chart import LINKS
 
@@ -61,6 +62,6 @@ def ruler(kind: Kind, estimate: float, se: float, unit: float) -> Ruler:
     else:
         # A correlation per unit of time is a power of that over a typical gap.
         ends = (max(min(-far, far * origin), min(origin, -700)), min(max(origin, 0) + far, 35))
-    slope = (inverse(origin + 1e-4) - inverse(origin - 1e-4)) / 2e-4
+    slope = differences(inverse, np.array([[origin]]), 1e-4).item()
     largest = max(abs(origin) / 4, 0.5) if kind == "proportion" else 0.5
     return Ruler(inverse, origin, np.fmin(se / slope, largest), ends)

@@ -70,10 +70,8 @@ def satterthwaite(estimate: Estimate) -> Wald:
     P = len(estimate.beta)
     C, slopes = covariance_slopes(estimate.likelihood, estimate.theta)
     rule = Satterthwaite(C, slopes, estimate.covariance[P:, P:])
-    description, within = (
-        "Degrees of freedom by Satterthwaite's method.",
-        estimate.model.coding.residual,
-    )
+    description = "Degrees of freedom by Satterthwaite's method."
+    within = estimate.model.coding.residual
     free = len(estimate.theta) - len(estimate.constraint.hold)
     if within is not None and free > 2 and 1 < within.factor.size < FEW_UNITS * free:
         description += (

@@ -22,8 +22,10 @@ def mean_inclusion(small: Rows, large: Rows, centred: bool = False) -> Inclusion
     """None unless X and the offset are a special case. ``centred`` columns span a constant too."""
     offsets = [np.zeros(rows.n) if rows.offset is None else rows.offset for rows in (small, large)]
     shift = offsets[0] - offsets[1]
+    if centred:
+        shift = shift - shift.mean()
     size = max(np.sqrt(np.mean(np.square(offsets))), 1e-300)
-    A = coordinates(np.column_stack([small.X, (shift - centred * shift.mean()) / size]), large.X)
+    A = coordinates(np.column_stack([small.X, shift / size]), large.X)
     if A is None:
         return None
     return Inclusion(np.linalg.svd(A[:, :-1])[0][:, small.X.shape[1] :].T, size * A[:, -1])
@@ -33,3 +35,8 @@ def coordinates(small: Array, large: Array) -> Array | None:
     """A with small = large @ A for working columns, if there is one."""
     A = np.asarray(np.linalg.solve(large.T @ large, large.T @ small), float)
     return A if np.abs(small - large @ A).max(initial=0) < _APART else None
+
+
+def same_values(a: Array | None, b: Array | None) -> bool:
+    """Of responses, trials or weights. None stands for ones."""
+    return bool(np.allclose(1 if a is None else a, 1 if b is None else b, rtol=1e-12, atol=0))

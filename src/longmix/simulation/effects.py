@@ -1,6 +1,8 @@
 """The two parts of the linear predictor: X beta, and Zb for drawn effects."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,15 @@ from longmix.likelihood.gaussian.errors import make_errors
 from longmix.likelihood.marginal.density import count_means
 from longmix.likelihood.model import Model
 from longmix.simulation.whitening import colour
+
+
+def distinct_rows(columns: Iterable[Any], sort: bool = False) -> tuple[Codes, Codes]:
+    """One row with each combination of the columns' values, and each row's combination."""
+    frame = pd.DataFrame(dict(enumerate(columns)))
+    groups = frame.groupby(list(frame), observed=True, sort=sort, dropna=False)
+    places, examples = groups.ngroup().to_numpy(), np.empty(groups.ngroups, int)
+    examples[places] = np.arange(len(places))
+    return examples, places
 
 
 def fixed_predictor(model: Model, rows: Rows, beta: Array) -> Array:
@@ -57,9 +68,11 @@ def _ordinary(
     term: RandomTerm, coded: TermRows, block: Cholesky, theta: Array, rng: Generator, count: int
 ) -> Array:
     levels = coded.group.max() + 1
-    u = rng.standard_normal((count, block.k, max(levels, term.factor.size * term.constrained)))
     if term.constrained:
+        u = rng.standard_normal((count, block.k, max(levels, term.factor.size)))
         u -= u.mean(-1, keepdims=True)
+    else:
+        u = rng.standard_normal((count, block.k, levels))
     return (block.factor(theta) @ u).swapaxes(0, 1)
 
 
@@ -68,9 +81,7 @@ def _process(
 ) -> tuple[Array, Codes]:
     """A latent process at its distinct sites, drawn as if it were a residual."""
     assert coded.sites is not None
-    keys = pd.DataFrame(dict(enumerate([coded.group, *coded.sites.position])))
-    site = keys.groupby(list(keys.columns)).ngroup().to_numpy()
-    first = np.unique(site, return_index=True)[1]
+    first, site = distinct_rows([coded.group, *coded.sites.position], sort=True)
     block, n = Residual(kernel), len(first)
     sites = Rows(pd.RangeIndex(n), np.zeros((n, 0)), residual=coded.take(first))
     values = colour(block, sites, theta, rng.standard_normal((count, n)))

@@ -1,8 +1,7 @@
 """The expected information of a marginal likelihood, over x = (beta, theta)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -10,7 +9,7 @@ from numpy.random import Generator
 from longmix.arrays import Array
 from longmix.design import Rows
 from longmix.errors import ModelError
-from longmix.families import CATEGORICAL
+from longmix.families import CATEGORICAL, LINKS
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.marginal.density import RowModel
 from longmix.likelihood.marginal.independent import row_terms
@@ -24,16 +23,8 @@ from longmix.simulation.transitions import draw_design, redrawn
 _LEVELS = 50_000
 _DRAWS = (10, 400)
 _MOST_COUNTS = 600
-_SCALES: dict[str, tuple[Callable[[Array], Array], ...]] = {
-    "real": (np.positive, np.positive, np.ones_like),
-    "positive": (np.log, np.exp, np.positive),
-    "proportion": (
-        lambda y: np.log(y / (1 - y)),
-        lambda t: 1 / (1 + np.exp(-t)),
-        lambda y: y * (1 - y),
-    ),
-}
-"""For continuous responses: a map t onto the real line, its inverse, and dy/dt from y."""
+_SCALES = {"real": LINKS["identity"], "positive": LINKS["log"], "proportion": LINKS["logit"]}
+"""For continuous responses, a map onto the real line."""
 
 
 def expected_information(estimate: Estimate) -> Array:
@@ -80,11 +71,11 @@ def _outcomes(model: Model, rows: Rows, draws: Array) -> Iterator[tuple[Array, A
             y = low + step * stride
             yield np.minimum(y, high), stride * (y <= high)
     else:
-        line, back, slope = _SCALES[support]
-        centre, sd = line(draws).mean(0), line(draws).std(0)
+        scale = _SCALES[support]
+        centre, sd = scale(draws).mean(0), scale(draws).std(0)
         for u in np.linspace(-4, 4, 161):
-            y = back(centre + sd * np.sinh(u))
-            yield y, slope(y) * sd * np.cosh(u) / 20
+            t = centre + sd * np.sinh(u)
+            yield scale.inverse(t), scale.slope(t) * sd * np.cosh(u) / 20
 
 
 def _simulated(estimate: Estimate, rng: Generator) -> Array:
@@ -93,21 +84,21 @@ def _simulated(estimate: Estimate, rng: Generator) -> Array:
     assert isinstance(likelihood, MarginalLikelihood)
     levels = min((term.factor.size for term in model.coding.random), default=design.nobs)
     x = np.concatenate([estimate.beta, estimate.theta])
-    found: list[Any] = []
+    found, draws = [], int(np.clip(_LEVELS // levels, *_DRAWS))
     # Scores vary less than curvatures, but only an exact and unweighted likelihood equates them.
     by_scores = estimate.nodes != 1 and not _is_multiplied(model, design.rows)
-    for _ in range(int(np.clip(_LEVELS // levels, *_DRAWS))):
+    for _ in range(draws):
         y = draw_design(model, design, estimate.beta, estimate.theta, rng)[0]
         surface = likelihood.surface_for(redrawn(design, y))
         if not np.isfinite(surface.at(x, estimate.nodes or 1).value):
-            found.append(None)
-        elif by_scores:
+            continue
+        if by_scores:
             units = surface.parts.map(call, "by_unit", x, estimate.nodes or 1)
             found.append(sum(part.scores.T @ part.scores for part in units))
         else:
             found.append(surface.at(x, estimate.nodes or 1, "exact").hessian)
     finite = [matrix for matrix in found if matrix is not None and np.isfinite(matrix).all()]
-    if len(finite) < 0.9 * len(found):
+    if len(finite) < 0.9 * draws:
         raise ModelError(
             f"Data drawn from this model often have no likelihood under link="
             f'{model.family.link.name!r}, so it has no expected information. Use kind="observed".'

@@ -100,9 +100,7 @@ class _Chain:
         self.examples = None
         """For a response with categories, a row that has each."""
         if design.coding.response.categories:
-            assert design.rows.y is not None
-            share = design.rows.y / (1 if design.rows.trials is None else design.rows.trials)
-            self.examples = design.kept[np.unique(share, return_index=True)[1]]
+            self.examples = design.kept[np.unique(design.rows.y_per_trial, return_index=True)[1]]
 
     def draw(self, model: Model, beta: Array, theta: Array, rng: Generator, count: int) -> Array:
         rows, y = self.design.rows, np.zeros((count, self.design.nobs))
@@ -154,10 +152,8 @@ class _Chain:
 
     def _expressions(self, y: Array, used: Codes) -> Iterator[tuple[Node, Array]]:
         """Whatever coded responses determine: the response as written, and columns inside it."""
-        (node, *failures), trials = (
-            self.design.coding.plan.formula.response,
-            self.design.rows.trials,
-        )
+        node, *failures = self.design.coding.plan.formula.response
+        trials = self.design.rows.trials
         if trials is not None and failures:
             yield failures[0], trials[used] - y
         elif trials is not None:

@@ -12,6 +12,7 @@ from longmix.errors import ModelError
 from longmix.likelihood.entries import ErrorEntries
 from longmix.likelihood.gaussian.markov_errors import DiagonalErrors, MarkovErrors
 from longmix.likelihood.gaussian.patterns import Patterns, check_block_size, occasion_runs
+from longmix.linalg.indexing import recur
 from longmix.linalg.panels import make_panels
 
 # Smooth kernels are singular to rounding at close sites.
@@ -26,23 +27,10 @@ def colour(block: Residual, rows: Rows, theta: Array, z: Array) -> Array:
         return _by_unit(block, rows, theta, z, inverse=False)
     errors = MarkovErrors(block, rows)
     at, order = errors.at(theta), slice(None) if errors.order is None else errors.order
-    phi = np.zeros(z.shape)
+    phi, out = np.zeros((len(theta), rows.n)), np.empty(z.shape)
     phi[:, 1:][:, errors.linked] = at.phi
-    innovations = z[:, order] * np.sqrt((1 - phi) * (1 + phi))
-    out = np.empty(z.shape)
-    out[:, order] = autoregress(phi.ravel(), innovations.ravel()).reshape(z.shape)
+    out[:, order] = recur(phi, z[:, order] * np.sqrt((1 - phi) * (1 + phi)))
     return out / at.root
-
-
-def autoregress(phi: Array, values: Array, backward: bool = False) -> Array:
-    """x_t = values_t + phi_t x_(t-1), or ``backward`` values_t + phi_(t+1) x_(t+1).
-
-    phi is (n,) and values (n,) or (k, n). A zero in phi starts a new series.
-    """
-    from scipy.linalg.lapack import dtbtrs
-
-    band = np.stack([np.ones(len(phi)), -np.roll(phi, -1)], axis=1).T
-    return dtbtrs(band, values.T, uplo="L", trans="T" if backward else "N", diag="U")[0].T
 
 
 def whiten(block: Residual, rows: Rows, theta: Array, e: Array) -> Array:
