@@ -8,7 +8,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import chdir, contextmanager, suppress
+from contextlib import chdir, contextmanager
 from copy import deepcopy
 from functools import cache
 from importlib import import_module
@@ -22,6 +22,7 @@ from benchmarks.stopwatch import best_run
 
 REFUSED, SLOW, FAILED = "refused", "slow", "failed"
 _BUDGET = 0.1
+_LIBRARIES = ("scipy.stats", "scipy.signal", "joblib", "matplotlib.backends.backend_agg")
 
 Clock = Callable[[], float]
 
@@ -83,10 +84,10 @@ def measure(names: list[str], shape: Shape, limit: float, clock: Clock) -> dict[
 
 def _import_everything() -> None:
     """Keep the imports that longmix puts off out of the first feature's time."""
-    for module in pkgutil.walk_packages(lx.__path__, "longmix."):
-        if not module.name.endswith("__main__"):
-            with suppress(ImportError):
-                import_module(module.name)
+    own = [module.name for module in pkgutil.walk_packages(lx.__path__, "longmix.")]
+    for name in [*own, *_LIBRARIES]:
+        if not name.endswith("__main__"):
+            import_module(name)
 
 
 def main(job: dict[str, Any]) -> None:
