@@ -1,4 +1,4 @@
-"""Partial correlations of random effects, which are possible together whatever their values."""
+"""Partial correlations, which are possible together whatever their values."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,28 @@ from longmix.arrays import Array, Codes, Mask
 from longmix.covariance import Block, Cholesky
 
 _NEARLY_ONE = 1 - 1e-9
+
+
+def correlation_root(Z: Array) -> Array:
+    """The Cholesky factor of a correlation matrix, from its ``partial_correlations``.
+
+    Z, (B, k, k), is lower triangular with a diagonal of ones.
+    """
+    left = np.cumprod(np.sqrt(1 - np.tril(Z, -1) ** 2), axis=2)
+    return np.concatenate([Z[..., :1], Z[..., 1:] * left[..., :-1]], axis=2)
+
+
+def partial_correlations(R: Array, largest: float = 1.0) -> Array:
+    """Entry (i, j), for i > j, is the correlation of i and j given all that come before j.
+
+    Only what lies below the diagonal of R, (B, k, k), is read, and of the result.
+    """
+    Z = np.zeros_like(R)
+    for j in range(R.shape[-1] - 1):
+        z = Z[:, j + 1 :, j] = np.clip(R[:, 1:, 0], -largest, largest)
+        spread = np.sqrt(1 - z**2)
+        R = (R[:, 1:, 1:] - z[..., None] * z[:, None]) / (spread[..., None] * spread[:, None])
+    return Z
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,19 +47,12 @@ class Vine:
 
     def plain(self, values: Array) -> Array:
         """The block's natural parameters, (B, size), from its SDs and partial correlations."""
-        Z = self._lower(values)
-        left = np.cumprod(np.sqrt(1 - np.tril(Z, -1) ** 2), axis=2)
-        Z[..., 1:] *= left[..., :-1]
-        return self._with(values, Z @ Z.mT)
+        L = correlation_root(self._lower(values))
+        return self._with(values, L @ L.mT)
 
     def partial(self, values: Array) -> Array:
         R = self._lower(values)
-        R, Z = R + np.tril(R, -1).mT, np.zeros_like(R)
-        for j in range(self.k - 1):
-            z = Z[..., j] = np.clip(R[..., j], -_NEARLY_ONE, _NEARLY_ONE)
-            spread = np.sqrt(1 - z**2)
-            R = (R - z[..., None] * z[:, None]) / (spread[..., None] * spread[:, None])
-        return self._with(values, Z)
+        return self._with(values, partial_correlations(R, _NEARLY_ONE))
 
     def _lower(self, values: Array) -> Array:
         matrix = np.tile(np.eye(self.k), (len(values), 1, 1))

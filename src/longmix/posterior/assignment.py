@@ -57,7 +57,7 @@ def _for_effects(block: Cholesky, stated: Stated, spread: float, scale: float) -
     k, correlated = block.k, block.size > block.k
     sds = [_find(parameter, stated) for parameter in block.parameters[:k]]
     correlation = _stated_correlation(block.parameters[k:], stated) if correlated else None
-    matrices = ((slice(k, block.size), k),) * correlated
+    matrices = ((slice(k, block.size), k),) if correlated else ()
     given = [prior for prior in (*sds, correlation) if prior is not None]
     if correlated and (wishart := _wishart(block, given, stated)):
         joint = Coordinate(wishart, "sd", True, f"{wishart} on the precision matrix")
@@ -76,9 +76,9 @@ def _for_effects(block: Cholesky, stated: Stated, spread: float, scale: float) -
         coordinate = _natural(parameter, chosen)
         text = f"{default}{remark} (default)" if chosen is default else coordinate.text
         coordinates.append(replace(coordinate, text=text))
-    return BlockPrior(
-        view, (*coordinates, *_partials(correlation, k, stated) * correlated), matrices
-    )
+    if correlated:
+        coordinates += _partials(correlation, k, stated, remark)
+    return BlockPrior(view, tuple(coordinates), matrices)
 
 
 def _wishart(block: Cholesky, given: list[Prior], stated: Stated) -> Wishart | None:
@@ -158,7 +158,7 @@ def _natural(parameter: Parameter, prior: Prior) -> Coordinate:
 
 
 def _text(prior: Prior, kind: str) -> str:
-    return str(prior) + _SCALES.get(kind, "") * isinstance(prior, Normal)
+    return str(prior) + (_SCALES.get(kind, "") if isinstance(prior, Normal) else "")
 
 
 def _stated_correlation(parameters: Sequence[Parameter], stated: Stated) -> Prior | None:
@@ -167,14 +167,17 @@ def _stated_correlation(parameters: Sequence[Parameter], stated: Stated) -> Prio
     return stated.find("correlation", single, first.factor or "residual")
 
 
-def _partials(prior: Prior | None, m: int, stated: Stated) -> list[Coordinate]:
+def _partials(prior: Prior | None, m: int, stated: Stated, remark: str = "") -> list[Coordinate]:
     if isinstance(prior, Wishart):
         raise ModelError(
             f"{prior} is for terms such as (time | id). For us(), give correlation=LKJ(...)."
         )
-    remark = " (default)" * (prior is None and not stated.inla)
+    if prior is None and not stated.inla:
+        remark += " (default)"
     prior = prior or (_INLA_CORRELATION if stated.inla else LKJ(2))
-    text = _text(prior, "correlation") + ", partial" * (m > 2 and isinstance(prior, Normal))
+    text = _text(prior, "correlation")
+    if m > 2 and isinstance(prior, Normal):
+        text += ", partial"
     pairs = zip(partial_priors(prior, m), partial_priors(Flat(), m), strict=True)
     return [Coordinate(own, "correlation", True, text + remark, flat) for own, flat in pairs]
 

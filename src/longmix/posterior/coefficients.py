@@ -103,7 +103,7 @@ def coefficient_prior(model: Model, stated: Stated, base: Reference) -> Coeffici
         prior = _stated(stated, names)
         if prior is None:
             where = "at the covariates' means" if "Intercept" in names else "standardised"
-            texts.append(f"{Normal(mean[j], sd=sd[j])}, {where} (default)")
+            texts.append(f"{Normal(mean[j] + 0.0, sd=sd[j])}, {where} (default)")
             continue
         A[j], (mean[j], sd[j]) = model.basis[j], _moments(prior)
         texts.append(str(prior))

@@ -21,8 +21,18 @@ _LEAST_FACTOR = 0.05
 class Controls(NamedTuple):
     factors: Array
     """(N,) multipliers of the importance weights."""
-    basis: Array
-    """(N, r) orthonormal columns. What they fit of an integrand adds no error."""
+    deviations: Array
+    """(N, c): the controls about their means."""
+    whitening: Array
+    """(c, r): it makes them orthonormal."""
+
+    @classmethod
+    def none(cls, count: int) -> "Controls":
+        return cls(np.ones(count), np.zeros((count, 0)), np.zeros((0, 0)))
+
+    def unfitted(self, rows: Array) -> Array:
+        """What the controls leave of each row, (k, N). Only that part adds error."""
+        return rows - rows @ self.deviations @ self.whitening @ self.whitening.T @ self.deviations.T
 
 
 def controls(points: Array, log_proposal: Array, weights: Array, linked: Array) -> Controls:
@@ -30,7 +40,7 @@ def controls(points: Array, log_proposal: Array, weights: Array, linked: Array) 
     N, (mean, covariance) = len(points), weighted_moments(points, weights)
     most = min(effective_size(weights) / _NODES_EACH, _MOST_CONTROLS)
     if most < 1 + 2 * points.shape[1]:
-        return Controls(np.ones(N), np.zeros((N, 0)))
+        return Controls.none(N)
     root = root_of(covariance)
     z = (points - mean) @ np.linalg.inv(root).T
     constant = np.linalg.slogdet(np.sqrt(2 * np.pi) * root)[1]
@@ -41,8 +51,9 @@ def controls(points: Array, log_proposal: Array, weights: Array, linked: Array) 
     deviations = h - h.mean(0)
     values, axes = np.linalg.eigh(deviations.T @ deviations)
     whitening = (axes / np.sqrt(np.abs(values) + 1e-300))[:, values > 1e-8 * values[-1]]
-    basis, wanted = deviations @ whitening, (np.arange(h.shape[1]) == 0) - h.mean(0)
-    return Controls(np.maximum(1 + N * basis @ (wanted @ whitening), _LEAST_FACTOR), basis)
+    wanted = (np.arange(h.shape[1]) == 0) - h.mean(0)
+    factors = 1 + N * (deviations @ (whitening @ (wanted @ whitening)))
+    return Controls(np.maximum(factors, _LEAST_FACTOR), deviations, whitening)
 
 
 def tail_steps(z: Array) -> Array:

@@ -12,8 +12,9 @@ from typing import ClassVar
 import numpy as np
 
 from longmix.arrays import Array
-from longmix.covariance import Block, semidefinite_root
+from longmix.covariance import Block
 from longmix.likelihood.chart import LINKS
+from longmix.likelihood.vine import correlation_root, partial_correlations
 from longmix.priors import LKJ, Flat, Prior, Wishart
 
 # Wide enough for SDs in any units, and fine enough for an informative prior.
@@ -35,6 +36,11 @@ class Coordinate:
     @property
     def proper(self) -> bool:
         return not (isinstance(self.prior, Flat) and self.kind in ("real", "sd"))
+
+    @property
+    def decay(self) -> float:
+        """How fast the log density falls, far out to the right."""
+        return -float(np.diff(self.prior.log_density(np.array([200.0, 201.0]), self.kind))[0])
 
     def table(self) -> tuple[Array, Array]:
         """A grid that holds the prior's mass, and the log density there."""
@@ -66,8 +72,8 @@ class BlockPrior:
             return phi
         values = np.column_stack([LINKS[c.kind][1](x) for c, x in self._paired(phi)])
         for place, m in self.matrices:
-            L = correlation_root(phi[:, place], m)
-            values[:, place] = _lower(L @ L.mT)
+            L = correlation_root(lower_triangle(values[:, place], m))
+            values[:, place] = below(L @ L.mT)
         if natural.all():
             return self.view.working(values)
         # A written slope involves later working ones, so each pass settles one more.
@@ -80,7 +86,7 @@ class BlockPrior:
     def phi(self, theta: Array) -> Array:
         values = self.view.natural(theta)
         for place, m in self.matrices:
-            values[:, place] = partial_correlations(values[:, place], m)
+            values[:, place] = below(partial_correlations(lower_triangle(values[:, place], m)))
         columns = [
             np.nan_to_num(LINKS[c.kind][0](x), posinf=8, neginf=-8) if c.natural else own
             for (c, x), own in zip(self._paired(values), theta.T, strict=True)
@@ -115,11 +121,8 @@ class WishartPrior(BlockPrior):
 
     def log_density(self, phi: Array, beta: Array) -> Array:
         prior, k = self._wishart
-        log_sd, partial = np.hsplit(np.clip(phi, -150, 150), [k])
-        root = np.exp(log_sd)[..., None] * correlation_root(np.clip(partial, -30, 30), k)
-        powers = k - _below(k)[1]
-        jacobian = k * np.log(2) + (k + 1) * log_sd.sum(1) - np.log(np.cosh(partial)) @ powers
-        return prior.log_covariance_density(np.asarray(np.linalg.inv(root), float)) + jacobian
+        inverse = np.asarray(np.linalg.inv(covariance_root(phi, k)), float)
+        return prior.log_covariance_density(inverse) + log_volume(phi, k)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         prior, k = self._wishart
@@ -128,10 +131,7 @@ class WishartPrior(BlockPrior):
             rng.chisquare(prior.df - np.arange(k), (count, k))
         )
         inverse = np.linalg.inv(np.linalg.cholesky(prior.matrix(k)) @ bartlett)
-        D = inverse.mT @ inverse
-        sd = np.sqrt(np.diagonal(D, axis1=1, axis2=2))
-        partial = partial_correlations(_lower(D / sd[:, None] / sd[..., None]), k)
-        return np.hstack([np.log(sd), np.arctanh(partial)])
+        return of_root(inverse.mT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,30 +159,38 @@ def partial_priors(prior: Prior, m: int) -> list[Prior]:
     prior = LKJ(1) if isinstance(prior, Flat) else prior
     if not isinstance(prior, LKJ):
         return [prior] * (m * (m - 1) // 2)
-    return [LKJ(prior.eta + (m - 2 - column) / 2) for column in _below(m)[1]]
+    return [LKJ(prior.eta + (m - 2 - column) / 2) for column in _pairs(m)[1]]
 
 
-def correlation_root(phi: Array, m: int) -> Array:
-    """The Cholesky factor, (B, m, m), for atanh of the partial correlations, column by column."""
-    partial, left = np.tile(np.eye(m), (len(phi), 1, 1)), np.ones((len(phi), m, m))
-    row, column = _below(m)
-    partial[:, row, column], left[:, row, column + 1] = np.tanh(phi), 1 / np.cosh(phi)
-    return partial * left.cumprod(axis=2)
+def covariance_root(phi: Array, m: int) -> Array:
+    """The Cholesky factor, (B, m, m), for m log SDs and then atanh of the partial correlations."""
+    log_sd, partial = np.clip(phi[:, :m], -150, 150), np.tanh(np.clip(phi[:, m:], -17, 17))
+    return np.exp(log_sd)[..., None] * correlation_root(lower_triangle(partial, m))
 
 
-def partial_correlations(correlations: Array, m: int) -> Array:
-    R = np.tile(np.eye(m), (len(correlations), 1, 1))
-    row, column = _below(m)
-    R[:, row, column] = correlations
-    L = semidefinite_root(R)
-    left = np.sqrt(np.cumsum(L[..., ::-1] ** 2, axis=2)[..., ::-1])
-    return _lower(L / np.maximum(left, 1e-300))
+def of_root(L: Array) -> Array:
+    """The inverse of ``covariance_root``, for any root of the covariance matrix."""
+    sd = np.linalg.norm(L, axis=2)
+    unit = L / sd[..., None]
+    return np.hstack([np.log(sd), np.arctanh(below(partial_correlations(unit @ unit.mT)))])
 
 
-def _lower(A: Array) -> Array:
-    row, column = _below(A.shape[-1])
-    return A[:, row, column]
+def log_volume(phi: Array, m: int) -> Array:
+    """The log of the Jacobian determinant from those coordinates to the covariance matrix."""
+    log_sd, partial = np.hsplit(np.clip(phi, -150, 150), [m])
+    return m * np.log(2) + (m + 1) * log_sd.sum(1) - np.log(np.cosh(partial)) @ (m - _pairs(m)[1])
 
 
-def _below(m: int) -> tuple[np.ndarray, ...]:
+def lower_triangle(entries: Array, m: int) -> Array:
+    """Identity matrices with these entries below the diagonal, column by column."""
+    A = np.tile(np.eye(m), (len(entries), 1, 1))
+    A[:, *_pairs(m)] = entries
+    return A
+
+
+def below(A: Array) -> Array:
+    return A[:, *_pairs(A.shape[-1])]
+
+
+def _pairs(m: int) -> tuple[np.ndarray, ...]:
     return np.triu_indices(m, 1)[::-1]

@@ -55,7 +55,7 @@ class Validated(NamedTuple):
 def fitted(target: Target, nodes: Nodes) -> Fitted:
     log_mean, sums = np.array(-np.inf), [np.zeros(1)] * 3
     origin = np.zeros(0)
-    for batch in target.batches(nodes.points):
+    for batch in target.batches(len(nodes.points)):
         found, weights = target.row_moments(nodes.points[batch]), nodes.weights[batch]
         origin = origin if origin.size else found.mean_log[0]
         log_mean = np.logaddexp(log_mean, log_sum_exp(found.log_mean + np.log(weights)[:, None]))
@@ -95,7 +95,7 @@ def pit(target: Target, nodes: Nodes) -> Array:
 
 def _reweighted(target: Target, nodes: Nodes, cdf: bool) -> Iterator[tuple[Array, Array]]:
     """Batches of the nodes' log weights without each row, and of ``LeftOut.below``."""
-    for batch in target.batches(nodes.points):
+    for batch in target.batches(len(nodes.points)):
         found = target.left_out(nodes.points[batch], cdf)
         heights = np.log(nodes.weights[batch])[:, None] - found.log_density
         yield np.nan_to_num(heights, nan=-1e300), np.nan_to_num(found.below)
@@ -116,7 +116,7 @@ def _without(target: Target, nodes: Nodes, row: int) -> tuple[float, float]:
         whole = target.log_density(points)
         possible = whole > -np.inf
         points, modes, whole = points[possible], modes[possible], whole[possible]
-        pieces = (target.left_out(points[batch], False) for batch in target.batches(points))
+        pieces = (target.left_out(points[batch], False) for batch in target.batches(len(points)))
         own = np.concatenate([piece.log_density[:, row] for piece in pieces])
         log_weights = whole - own - log_mixture(components, points)
         log_weights[~np.isfinite(log_weights)] = -np.inf

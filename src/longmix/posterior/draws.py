@@ -9,15 +9,19 @@ from numpy.random import Generator
 from longmix.arrays import Array, Codes
 from longmix.covariance import semidefinite_root
 from longmix.likelihood.conditional import ConditionalEffects
+from longmix.linalg.factor import Factor
 from longmix.linalg.indexing import Groups
 from longmix.posterior.linear import LinearTarget
 from longmix.posterior.nodes import Nodes
+from longmix.posterior.propagation import Sweep
 from longmix.posterior.quadrature import QuadratureTarget
 from longmix.posterior.target import Given, Target
 from longmix.simulation.sobol import balanced_normals
 
 # How much of its last draw each Metropolis proposal keeps.
 _PERSISTENCE = (0.0, 0.0, 0.6, 0.8) * 4
+# The steps end early once this share of the groups have each made so many moves.
+_SETTLED, _MOVES = 0.99, 3
 
 
 class Drawn(NamedTuple):
@@ -53,19 +57,23 @@ def coefficients_at(target: Target, points: Array, rng: Generator) -> Array:
 
 def joint_draws(target: Target, points: Array, count: int, rng: Generator) -> Iterator[Drawn]:
     """``count`` draws at each point, a batch of points at a time."""
-    for batch in target.batches(points):
-        step = max((batch.stop - batch.start) // count, 1)
-        for start in range(0, len(points[batch]), step):
-            yield _drawn(target, points[batch][start : start + step], count, rng)
-
-
-def _drawn(target: Target, points: Array, count: int, rng: Generator) -> Drawn:
-    if isinstance(target, QuadratureTarget):
-        return _corrected(target, points, count, rng)
-    given = target.given(points)
-    shift = _shifts(given, count, rng)
-    effects = given.effects.draw(count, rng, shift / target.model.scale) if given.effects else None
-    return Drawn(given, given.beta[:, None] + shift, effects)
+    for batch in target.batches(len(points), count):
+        if isinstance(target, QuadratureTarget):
+            sweep = target.engine.unsettled(target.x(points[batch]))
+            given = Given(
+                target.beta(points[batch]), None, target.theta(points[batch]), sweep.effects
+            )
+            yield Drawn(
+                given, given.beta[:, None].repeat(count, 1), _corrected(target, sweep, count, rng)
+            )
+            continue
+        given = target.given(points[batch])
+        shift, effects = _shifts(given, count, rng), None
+        if given.skew is not None:
+            effects = _skewed(given, count, rng)
+        elif given.effects is not None:
+            effects = given.effects.draw(count, rng, shift / target.model.scale)
+        yield Drawn(given, given.beta[:, None] + shift, effects)
 
 
 def _shifts(given: Given, count: int, rng: Generator) -> Array:
@@ -76,37 +84,52 @@ def _shifts(given: Given, count: int, rng: Generator) -> Array:
     return rng.standard_normal(shape) @ semidefinite_root(given.vcov).mT
 
 
-def _corrected(target: QuadratureTarget, points: Array, count: int, rng: Generator) -> Drawn:
+def _opposed(factor: Factor, count: int, rng: Generator) -> Array:
+    """Normal draws about zero, in opposite pairs if there are several at a point."""
+    half = factor.draw((count + 1) // 2, rng)
+    return np.hstack([half, -half])[:, :count]
+
+
+def _skewed(given: Given, count: int, rng: Generator) -> Array:
+    """EP's normal draws, bent so that each row gives them its third moment, to first order.
+
+    A row whose predictor lies d from its mean moves b by Cov(b, row) skew (d² - Var d) / 6.
+    """
+    assert given.effects is not None and given.skew is not None
+    effects, system = given.effects, given.effects.system
+    variance, factor = effects.factored.row_covariances()[0], effects.factored.fresh_factor()
+    noise = _opposed(factor, count, rng)
+    pushes = given.skew[:, None, None] * (system.apply(noise) ** 2 - variance) / 6
+    return effects.mode[:, None] + noise + factor.solve(system.collect(pushes))
+
+
+def _corrected(target: QuadratureTarget, sweep: Sweep, count: int, rng: Generator) -> Array:
     """EP's normal draws, given their true shape by Metropolis steps in each top-level group.
 
     The proposals keep EP's distribution, so a step is judged by likelihood over sites alone.
     """
-    sweep = target.engine.unsettled(target.x(points))
     effects, (W, h), scale = sweep.effects, sweep.sites, target.model.scale
-    of_row, of_unknown = _top_groups(target, sweep.effects)
-    mode, system = effects.mode[:, None], effects.system
+    of_row, of_unknown = _top_groups(target, effects)
+    centre, factor = sweep.mean, effects.factored.fresh_factor()
 
-    def excess(b: Array) -> Array:
-        e = sweep.fixed + system.apply(b).swapaxes(0, 1)
+    def excess(noise: Array) -> Array:
+        e = centre + effects.system.apply(noise).swapaxes(0, 1)
         sites = (e * (h - np.einsum("bijn,cbjn->cbin", W, e) / 2)).sum(2)
         by_row = np.fmax(sweep.density.kernel(scale * np.moveaxis(e, 2, 0)).value, -1e100) - sites
         return of_row.sum(by_row).swapaxes(0, 1)
 
-    factor = effects.factored.fresh_factor()
-    b = mode + factor.draw(count, rng)
-    height = excess(b)
+    noise = _opposed(factor, count, rng)
+    height = excess(noise)
+    moves = np.zeros(height.shape)
     for kept in _PERSISTENCE:
-        trial = mode + kept * (b - mode) + np.sqrt(1 - kept**2) * factor.draw(count, rng)
+        trial = kept * noise + np.sqrt(1 - kept**2) * _opposed(factor, count, rng)
         trial_height = excess(trial)
         taken = trial_height - height > -rng.standard_exponential(height.shape)
-        b, height = (
-            np.where(taken[..., of_unknown], trial, b),
-            np.where(taken, trial_height, height),
-        )
-    beta = target.beta(points)
-    return Drawn(
-        Given(beta, None, target.theta(points), effects), beta[:, None].repeat(count, 1), b
-    )
+        noise = np.where(taken[..., of_unknown], trial, noise)
+        height, moves = np.where(taken, trial_height, height), moves + taken
+        if (moves >= _MOVES).mean() > _SETTLED:
+            break
+    return effects.mode[:, None] + noise
 
 
 def _top_groups(target: QuadratureTarget, effects: ConditionalEffects) -> tuple[Groups, Codes]:

@@ -128,7 +128,8 @@ def with_fixed(model: Model, part: ByLevel) -> ByLevel:
 def mixtures(target: Target, nodes: Nodes, parts: Sequence[Part]) -> list[Mixture]:
     if not parts:
         return []
-    found = (_moments(target, nodes.points[batch], parts) for batch in target.batches(nodes.points))
+    batches = target.batches(len(nodes.points))
+    found = (_moments(target, nodes.points[batch], parts) for batch in batches)
     return [
         Mixture(nodes.weights, *np.concatenate(own, axis=1)) for own in zip(*found, strict=True)
     ]

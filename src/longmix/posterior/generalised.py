@@ -1,6 +1,5 @@
 """Posteriors of models that are not linear and Gaussian, where a point holds beta too."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +10,6 @@ from longmix.likelihood.marginal.density import Density, RowModel
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
 from longmix.likelihood.optimiser import Evaluation
 from longmix.posterior.propagation import Propagation, Sweep
-from longmix.posterior.proposal import log_sum_exp
 from longmix.posterior.target import Given, LeftOut, RowMoments, Target
 from longmix.priors import Priors
 from longmix.simulation.responses import within_range
@@ -47,9 +45,9 @@ class PlainTarget(Target):
     def starts(self) -> Array:
         return self.centre[None]
 
-    def batches(self, points: Array) -> Iterator[slice]:
-        step = int(max(_CELLS // self.cost, 1))
-        return (slice(start, start + step) for start in range(0, len(points), step))
+    @property
+    def batch_size(self) -> int:
+        return int(_CELLS // self.cost)
 
     def given(self, points: Array) -> Given:
         return Given(self.beta(points), None, self.theta(points), None)
@@ -78,10 +76,10 @@ class PropagatedTarget(PlainTarget):
 
     def __init__(self, likelihood: MarginalLikelihood, priors: Priors, centre: Array) -> None:
         super().__init__(likelihood, priors, centre)
-        self.cost = (30 + 3 * len(self.engine.z)) * self.cost + len(
-            self.engine.system.plan.root
-        ) ** 3 / 100
-        self.cost += 6 * len(self.engine.pairs.first) * len(self.engine.system.loadings) ** 2
+        engine, system = self.engine, self.engine.system
+        self.cost *= 30 + 3 * len(engine.z)
+        self.cost += len(system.plan.root) ** 3 / 100
+        self.cost += 6 * len(engine.pairs.first) * len(system.loadings) ** 2
         self.row_cost = self.cost / 32
 
     @cached_property
@@ -93,12 +91,13 @@ class PropagatedTarget(PlainTarget):
 
     def parts(self, x: Array) -> Array:
         """(2, B): EP's log-likelihood, and the correction to it."""
-        return np.hstack([self.engine.log_likelihood(x[batch]) for batch in self.batches(x)])
+        return np.hstack([self.engine.log_likelihood(x[batch]) for batch in self.batches(len(x))])
 
-    def batches(self, points: Array) -> Iterator[slice]:
+    @property
+    def batch_size(self) -> int:
         floats = 8 * self.design.nobs * len(self.engine.z) * self.rows.means
         floats += 4 * len(self.engine.pairs.first) * len(self.engine.system.loadings)
-        return self.engine.system.batches(len(points), floats)
+        return next(self.engine.system.batches(1, floats)).stop
 
     def given(self, points: Array) -> Given:
         sweep = self.engine.at(self.x(points))
@@ -139,10 +138,3 @@ def below(density: Density, eta: Array) -> Array:
     family = density.rows.family
     predictors = [*within_range(family, eta), *(other.value for other in density.others)]
     return family.cdf(density.rows.data, predictors)
-
-
-def reweighted(log_p: Array, weights: Array) -> tuple[Array, Array]:
-    """1 / E[1 / p] on the log scale, and the weights that leave the row out."""
-    heights = np.where(weights > 0, np.log(weights) - log_p, -np.inf)
-    total = log_sum_exp(heights)
-    return -total, np.exp(heights - total)

@@ -1,6 +1,5 @@
 """The posterior of a linear Gaussian model, where beta and the effects integrate exactly."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -38,6 +37,7 @@ class LinearTarget(Target):
         self._constant = coefficients.log_constant + volume - likelihood.constant(False)
         self._part: Part = likelihood.parts.map(lambda part: part)[0]
         self.cost = self._cost()
+        self.row_cost = max(self.design.nobs, self.cost / 8)
 
     def log_likelihood(self, x: Array) -> Array:
         step = int(max(2 * _CELLS // self.cost, 1))
@@ -54,10 +54,10 @@ class LinearTarget(Target):
             return first[None]
         return np.vstack([first, rival_starts(self.model, first, first)])
 
-    def batches(self, points: Array) -> Iterator[slice]:
+    @property
+    def batch_size(self) -> int:
         root = len(self._part.general.system.plan.root)
-        step = max(8 * _CELLS // (self.design.nobs * (self.p + 4) + root**2 + self.p**2), 1)
-        return (slice(start, start + step) for start in range(0, len(points), step))
+        return 8 * _CELLS // (self.design.nobs * (self.p + 4) + root**2 + self.p**2)
 
     def coefficients(self, points: Array) -> Given:
         """``given`` without the random effects, for any number of points."""

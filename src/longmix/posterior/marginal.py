@@ -114,7 +114,7 @@ class Marginal:
 
     def __repr__(self) -> str:
         entries = ", ".join(f"{name}={x:.4g}" for name, x in zip(COLUMNS, self.row(), strict=True))
-        return f"Marginal({f'{self.name}: ' * bool(self.name)}{entries})"
+        return f"Marginal({self.name}: {entries})" if self.name else f"Marginal({entries})"
 
     @cached_property
     def _rule(self) -> tuple[Array, Array]:

@@ -49,7 +49,7 @@ class Marginals:
 
     @cached_property
     def _linked(self) -> Array:
-        return self.target.linked(self.nodes.points)
+        return self.target.linked(self.target.x(self.nodes.points))
 
     @cached_property
     def _mixture(self) -> Mixture:
@@ -71,20 +71,24 @@ def prior_marginal(target: Target, place: int) -> Marginal | None:
     coordinate = prior.coordinates[j]
     if not coordinate.proper:
         return None
+
+    def own(points: Array) -> Array:
+        return target.linked(target.x(points))[:, target.lead + j]
+
     beta, phi = prior.draw(np.random.default_rng(0), _PRIOR_DRAWS)
     points = np.hstack([beta[:, : target.lead] / model.scale, phi])
-    values = target.linked(points)[:, target.lead + j]
+    values = own(points)
     alone = np.tile(np.median(points, axis=0), (len(points), 1))
     alone[:, target.lead + j] = phi[:, j]
     joint = any(coordinate in block.coordinates and block.joint for block in prior.blocks)
-    if joint or not np.allclose(target.linked(alone)[:, target.lead + j], values, atol=1e-3):
+    if joint or not np.allclose(own(alone), values, atol=1e-3):
         values = values[np.isfinite(values)]
         linked = smoothed(values, np.ones(len(values)), [np.arange(len(values))])
     else:
         grid, log_density = coordinate.table()
         alone = np.tile(alone[0], (len(grid), 1))
         alone[:, target.lead + j] = grid
-        values = target.linked(alone)[:, target.lead + j]
+        values = own(alone)
         rising = np.append(True, np.diff(values) > 1e-9) & (np.abs(values) < 40 + np.abs(grid))
         grid, values, log_density = grid[rising], values[rising], log_density[rising]
         linked = Marginal.from_density(values, np.exp(log_density) / np.gradient(values, grid))

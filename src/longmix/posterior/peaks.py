@@ -1,5 +1,6 @@
 """Finding the modes of a posterior."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -47,10 +48,11 @@ def find_peaks(target: Target) -> list[Peak]:
     peaks = climb(target, target.points(target.starts()))
     if not peaks:
         names = listing(parameter.name for parameter in target.model.parameters)
+        flat = f"any Flat() prior on {names}" if names else "any Flat() prior"
         raise ConvergenceError(
             "The search for the posterior's mode did not converge. The posterior may be improper: "
-            "check that the model does not give the response exactly, and replace any Flat() "
-            f"prior{f' on {names}' * bool(names)} by a proper one."
+            "check that the model does not give the response exactly, and replace "
+            f"{flat} by a proper one."
         )
     others = _at_prior_modes(target, max(peaks, key=lambda peak: peak.log_mass).point)
     peaks += climb(target, others) if len(others) else []
@@ -128,21 +130,23 @@ def climb(target: Target, starts: Array, tethers: Array | None = None) -> list[P
     ]
 
 
-def recentred(target: Target, peak: Peak) -> Peak:
-    """The mode of ``log_density`` near that of a cruder ``objective``, whose Hessian it keeps."""
+def recentred(log_density: Callable[[Array], Array], peak: Peak) -> Peak:
+    """The mode near that of a cruder density, whose Hessian is rescaled along each of its axes."""
     point, root = peak.point, peak.root
-    height, axes = target.log_density(point[None])[0], 0.5 * root.T
+    height, axes = log_density(point[None])[0], 0.5 * root.T
     for _ in range(6):
-        up, down = target.log_density(point + np.vstack([axes, -axes])).reshape(2, -1)
+        up, down = log_density(point + np.vstack([axes, -axes])).reshape(2, -1)
         slope = np.nan_to_num(up - down, posinf=0, neginf=0)
-        trials = point + np.outer([1.5, 1.0, 0.5, 0.2], root @ slope)
-        heights = target.log_density(trials)
+        bend = np.clip(np.nan_to_num(4 * (2 * height - up - down), nan=1, posinf=1), 0.3, 3)
+        trials = point + np.outer([1.5, 1.0, 0.5, 0.2], root @ (slope / bend))
+        heights = log_density(trials)
         gain = heights.max() - height
         if gain > 0:
             point, height = trials[heights.argmax()], heights.max()
         if not gain > 0.1:
             break
-    return Peak(point, height, peak.hessian)
+    inverse = np.linalg.inv(root)
+    return Peak(point, height, inverse.T * bend @ inverse)
 
 
 def _at_prior_modes(target: Target, point: Array) -> Array:
@@ -160,13 +164,11 @@ def _at_prior_modes(target: Target, point: Array) -> Array:
         heights = np.nan_to_num(target.log_prior(trials), nan=-np.inf)
         if heights.max() > heights[len(grid) // 2] + _TEMPTING:
             moves[j] = grid[heights.argmax()]
-    random = {j: x for j, x in moves.items() if j - target.lead < _count_random(target)}
-    choices = [{j: x} for j, x in moves.items()] + [random] * (len(random) > 1)
+    end = target.lead + sum(block.size for block in target.model.terms)
+    choices = [{j: x} for j, x in moves.items()]
+    if len(random := {j: x for j, x in moves.items() if j < end}) > 1:
+        choices.append(random)
     starts = np.tile(point, (len(choices), 1))
     for start, choice in zip(starts, choices, strict=True):
         start[list(choice)] = list(choice.values())
     return starts
-
-
-def _count_random(target: Target) -> int:
-    return sum(block.size for block in target.model.terms)

@@ -89,7 +89,7 @@ def adapted(
         mass = float(np.exp(log_sum_exp(log_weights[own]) - total))
         first = next(component for component in old if component.mode == mode)
         weights = _tempered(log_weights[own], points.shape[1])
-        mean, covariance = _shrunken(points[own], weights, first.root @ first.root.T)
+        mean, covariance = shrunken(points[own], weights, first.root @ first.root.T)
         parts = _mixture(points[own], weights, mean, covariance)
         found += [(mass * share, centre, spread, int(mode)) for share, centre, spread in parts]
         found.append((mass / 12, mean, (1 + 3 / np.sqrt(len(mean))) * covariance, int(mode)))
@@ -109,7 +109,7 @@ def _tempered(log_weights: Array, dimensions: int) -> Array:
     return weights
 
 
-def _shrunken(points: Array, weights: Array, guess: Array) -> tuple[Array, Array]:
+def shrunken(points: Array, weights: Array, guess: Array) -> tuple[Array, Array]:
     """Moments, with the covariance drawn toward ``guess`` as far as it differs only by noise."""
     mean, covariance = weighted_moments(points, weights)
     inverse = np.linalg.inv(root_of(guess))

@@ -1,4 +1,4 @@
-"""Refusing flat priors that leave a posterior with infinite mass."""
+"""Refusing flat priors that leave a posterior with infinite mass, and noting infinite moments."""
 
 import numpy as np
 
@@ -17,30 +17,33 @@ _UNBOUNDED = 40.0
 _ROUNDING = -25.0
 
 
-def check_flat_sds(target: Target) -> list[str]:
-    """Refuse a flat prior on an SD with too few levels, and note where its moments are infinite.
+def check_sd_tails(target: Target) -> list[str]:
+    """Refuse a flat prior on an SD with too few levels, and note where moments are infinite.
 
     As the SD s grows, the likelihood falls as s^-r, for r informative levels beyond those that
-    coefficients with flat priors can fit.
+    coefficients with flat priors can fit. If the prior of log s falls as s^-a, which for Flat()
+    means a = -1, only moments of an order below r + a exist.
     """
     model, rows, notes = target.model, target.design.rows, []
     flat = target.prior.coefficients.flat
     F = rows.X @ flat[: rows.X.shape[1]]
     for number, (block, prior) in enumerate(zip(model.blocks, target.prior.blocks, strict=True)):
         for j, (parameter, one) in enumerate(zip(block.parameters, prior.coordinates, strict=True)):
-            if one.proper or one.kind != "sd":
+            if one.kind != "sd" or prior.joint or not (decay := one.decay) < 1.5:
                 continue
             if number < len(model.terms):
                 spare = _spare_levels(model, rows, number, j, F)
             else:
                 spare = rows.n - flat.shape[1]
-            if spare < 2:
+            if spare < 2 and not one.proper:
                 raise ModelError(_too_few(model, parameter, spare))
-            if spare < 4:
-                moment = "mean" if spare == 2 else "SD"
+            # A moment that barely exists is as far beyond any nodes.
+            if (order := spare + decay) < 2.25:
+                moments = "mean and SD are" if order < 1.25 else "SD is"
                 notes.append(
-                    f"Under Flat(), {parameter.name} has so few levels that its posterior {moment} "
-                    "is infinite. Read its quantiles, or give it a proper prior."
+                    f"Under {one.prior}, {parameter.name} has so few levels that its posterior "
+                    f"{moments} infinite, or nearly. Read its quantiles and the coefficients', or "
+                    "give it a prior with a shorter tail, such as HalfNormal."
                 )
     return notes
 
@@ -131,9 +134,8 @@ def _cells(coded: TermRows) -> Codes:
     """Each row's effect: its level, or its level and position."""
     if coded.sites is None:
         return coded.group
-    return np.unique(np.vstack([coded.group, coded.sites.position]), axis=1, return_inverse=True)[
-        1
-    ].ravel()
+    cells = np.vstack([coded.group, coded.sites.position])
+    return np.unique(cells, axis=1, return_inverse=True)[1].ravel()
 
 
 def _saturated(model: Model, rows: Rows, level: Codes) -> np.ndarray:
@@ -164,9 +166,10 @@ def _within_span(F: Array, Z: Array, level: Codes) -> Array:
 
 def _too_few(model: Model, parameter: Parameter, spare: int) -> str:
     what = f"levels of {parameter.factor}" if parameter.factor else "rows"
-    extremes = " (not counting any whose responses are all at one extreme)" * model.family.discrete
+    what += " beyond those that flat coefficients fit"
+    if model.family.discrete:
+        what += " (not counting any whose responses are all at one extreme)"
     return (
-        f"The posterior is improper: Flat() on {parameter.name} needs at least 2 {what} beyond "
-        f"those that flat coefficients fit{extremes}, and the data have {max(spare, 0)}. Give a "
-        "proper prior, such as priors.HalfNormal or priors.HalfT."
+        f"The posterior is improper: Flat() on {parameter.name} needs at least 2 {what}, and the "
+        f"data have {max(spare, 0)}. Give a proper prior, such as priors.HalfNormal or HalfT."
     )

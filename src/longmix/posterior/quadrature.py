@@ -1,6 +1,5 @@
 """Posteriors whose random effects, on one factor or nested ones, are integrated by quadrature."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -12,14 +11,9 @@ from longmix.likelihood.marginal.likelihood import MarginalLikelihood
 from longmix.likelihood.marginal.quadrature import UnitNodes
 from longmix.likelihood.marginal.surface import call
 from longmix.likelihood.optimiser import Evaluation
-from longmix.posterior.generalised import (
-    PlainTarget,
-    below,
-    cavity_left_out,
-    density_moments,
-    reweighted,
-)
+from longmix.posterior.generalised import PlainTarget, below, cavity_left_out, density_moments
 from longmix.posterior.propagation import Propagation
+from longmix.posterior.proposal import log_sum_exp
 from longmix.posterior.target import LeftOut, RowMoments
 from longmix.priors import Priors
 
@@ -51,9 +45,9 @@ class QuadratureTarget(PlainTarget):
         self._anchor()
         return super().log_likelihood(x)
 
-    def batches(self, points: Array) -> Iterator[slice]:
-        step = max(_CELLS // (self.design.nobs * self._fine**self.likelihood.dimensions), 1)
-        return (slice(start, start + step) for start in range(0, len(points), step))
+    @property
+    def batch_size(self) -> int:
+        return _CELLS // (self.design.nobs * self._fine**self.likelihood.dimensions)
 
     @cached_property
     def engine(self) -> Propagation:
@@ -97,8 +91,12 @@ class QuadratureTarget(PlainTarget):
         x, nodes = self.x(points), max(self._fine, _WIDE_NODES.get(self.likelihood.dimensions, 0))
         out = np.zeros((3, len(points), self.design.nobs))
         for panel in self.unit_nodes(x, nodes):
-            log_density, weights = reweighted(panel.log_density, panel.weights[:, :, None])
-            found = np.array([log_density, 0 * log_density, _at_the_edge(panel, weights)])
+            # Without the row its density is 1 / E[1 / p], and the weights are over p.
+            shares = panel.weights[:, :, None]
+            heights = np.where(shares > 0, np.log(shares) - panel.log_density, -np.inf)
+            total = log_sum_exp(heights)
+            weights = np.exp(heights - total)
+            found = np.array([-total, 0 * total, _at_the_edge(panel, weights)])
             if cdf:
                 density = RowModel(self.model, self.design.rows, panel.rows).at(x)
                 found[1] = (weights * below(density, panel.eta)).sum(0)

@@ -1,15 +1,18 @@
 """Importance sampling on evenly spread nodes, refined until its measured error is small."""
 
-import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import islice
 
 import numpy as np
 
 from longmix.arrays import Array, Codes
 from longmix.errors import ConvergenceError
 from longmix.likelihood.chart import LINKS
+from longmix.posterior import chains
 from longmix.posterior.controls import Controls, controls, tail_steps
+from longmix.posterior.integrand import Integrand
 from longmix.posterior.nodes import Integration, Nodes
 from longmix.posterior.peaks import Peak
 from longmix.posterior.proposal import (
@@ -19,7 +22,9 @@ from longmix.posterior.proposal import (
     log_mixture,
     log_sum_exp,
     normalised,
+    root_of,
     shares,
+    weighted_moments,
 )
 from longmix.posterior.target import Target
 
@@ -33,25 +38,34 @@ _MOST_NUMBERS = 2**22
 _MOST_NODES = 2**16
 _MOST_CONTROLLED = 2**19
 _QUARTERS = 4
-_MOST_PILOTS, _MOST_RESTARTS = 12, 2
+_MOST_PILOTS, _MOST_LATE_GUARDS = 12, 8
 _GUARD_SHARE = 1 / 8
 # Below this efficiency its estimate is too noisy to choose a proposal by.
 _POOR = 0.05
+# Chains take over past this many parameters, below this efficiency, and up to this cost.
+_MANY, _UNEVEN, _WANDER_COST = 12, 0.3, 60_000
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class _Sample:
     """``size`` times its share of nodes from each component, in the order of their ranks."""
 
     components: list[Component]
     size: int
     points: Array
-    log_weights: Array
-    log_proposal: Array
+    log_density: Array
     linked: Array
     modes: Codes
     ranks: Array
     """Each node's place in its component's sequence, over that component's share."""
+
+    @cached_property
+    def log_proposal(self) -> Array:
+        return log_mixture(self.components, self.points) if self.components else self.log_density
+
+    @cached_property
+    def log_weights(self) -> Array:
+        return self.log_density - self.log_proposal
 
     @property
     def efficiency(self) -> float:
@@ -59,8 +73,8 @@ class _Sample:
 
     @cached_property
     def controls(self) -> Controls:
-        if self.modes.any() or self.points.size > _MOST_CONTROLLED:
-            return Controls(np.ones(len(self.points)), self.points[:, :0])
+        if self.modes.any() or not self.components or self.points.size > _MOST_CONTROLLED:
+            return Controls.none(len(self.points))
         return controls(self.points, self.log_proposal, normalised(self.log_weights), self.linked)
 
     @cached_property
@@ -76,70 +90,99 @@ class _Sample:
 
 def integrate(target: Target, peaks: list[Peak], tails: list[Peak]) -> Integration:
     """``tails`` belong to the first peak."""
-    masses = normalised(np.array([peak.log_mass for peak in peaks]))
+    integrand = Integrand(target, peaks[0].point)
+    centres = [integrand.mode(peak) for peak in peaks]
+    masses = normalised(np.array([peak.log_mass for peak in centres]))
     components = [
         Component(peak.point, peak.root, mode, share)
-        for mode, (peak, share) in enumerate(zip(peaks, shares(masses), strict=True))
+        for mode, (peak, share) in enumerate(zip(centres, shares(masses), strict=True))
     ]
-    guards = [Component(tail.point, tail.root, 0, _GUARD_SHARE) for tail in tails]
-    sample, error = _refined(target, pilot := _pilot(target, components, guards))
-    for restart in range(_MOST_RESTARTS):
-        # More nodes may come upon mass that the pilot never saw, and teach a better proposal.
-        work = len(sample.points) * target.cost
-        surprised = sample.efficiency < 0.7 * pilot.efficiency and error > _GOOD
-        cheap = not restart and error > 2 * _FINE and work < _fine_work(target)
-        if not (cheap or (surprised and work < _FAIR_WORK / 4)):
-            break
-        pilot = _pilot(target, _adapted(sample, guards), guards, len(sample.points) / 8)
-        later, its_error = _refined(target, pilot)
-        if its_error < 1.5 * error:
-            sample, error = later, its_error
+    guards = [Component(t.point, t.root, 0, _GUARD_SHARE) for t in map(integrand.peak, tails)]
+    can_wander = len(peaks) == 1 and len(peaks[0].point) > _MANY and target.cost < _WANDER_COST
+    pilot = _pilot(integrand, components, guards, 4 if can_wander else _MOST_PILOTS)
+    if can_wander and pilot.efficiency < _UNEVEN:
+        sample, error = _refined(target, _wanderings(integrand, components[0]))
+        draws = sample.points.reshape(-1, chains.CHAINS, len(peaks[0].point))
+        log_evidence = chains.bridged(integrand.log_density, draws[-16:])
+    else:
+        sample, error = _refined(target, _doublings(integrand, pilot))
+        log_evidence = sample.log_evidence
     kept = sample.weights > 1e-40
     return Integration(
-        Nodes(sample.points[kept], sample.weights[kept], sample.modes[kept]),
-        sample.log_evidence,
-        error,
+        Nodes(integrand.points(sample.points[kept])[0], sample.weights[kept], sample.modes[kept]),
+        log_evidence,
+        max(error, integrand.interpolator.error),
         np.array([peak.point for peak in peaks]),
-        _masses(sample, peaks),
+        _masses(sample, centres),
     )
 
 
-def _fine_work(target: Target) -> float:
-    return _FINE_WORK if target.cost < _SMALL_COST else 0.0
-
-
-def _refined(target: Target, sample: _Sample) -> tuple[_Sample, float]:
-    """The sample, doubled while its error is worth the work, and that error."""
-    most = min(_MOST_NODES, _MOST_NUMBERS // sample.points.shape[1])
-    while True:
-        (error, strict), count = _errors(target, sample), 2 * len(sample.points)
-        aims = (
-            (strict, _FINE, _fine_work(target)),
-            (error, _GOOD, _GOOD_WORK),
-            (error, _FAIR, _FAIR_WORK),
-        )
+def _refined(target: Target, samples: Iterator[tuple[_Sample, int]]) -> tuple[_Sample, float]:
+    """The first sample whose error is not worth the next one's evaluations, and that error."""
+    fine_work = _FINE_WORK if target.cost < _SMALL_COST else 0.0
+    for sample, count in samples:
+        error, strict = _errors(target, sample)
+        aims = (strict, _FINE, fine_work), (error, _GOOD, _GOOD_WORK), (error, _FAIR, _FAIR_WORK)
         wanted = any(found > aim and count * target.cost <= worth for found, aim, worth in aims)
-        if not wanted or count > most:
-            return sample, error
-        sample = _draw(target, sample.components, 2 * sample.size, sample)
+        full = 2 * len(sample.points) > _MOST_NODES or 2 * sample.points.size > _MOST_NUMBERS
+        if full or not wanted:
+            break
+    return sample, error
+
+
+def _doublings(integrand: Integrand, sample: _Sample) -> Iterator[tuple[_Sample, int]]:
+    most = len(sample.components) + _MOST_LATE_GUARDS
+    while True:
+        while len(sample.components) < most and (guard := _late_guard(sample)):
+            sample = _draw(integrand, [*sample.components, guard], sample.size, sample)
+        yield sample, 2 * len(sample.points)
+        sample = _draw(integrand, sample.components, 2 * sample.size, sample)
+
+
+def _wanderings(integrand: Integrand, start: Component) -> Iterator[tuple[_Sample, int]]:
+    """Chains take the place of a proposal, and a quarter of the sample is a quarter of them."""
+    rounds, points = chains.wander(integrand.log_density, start), list[Array]()
+    while True:
+        points += islice(rounds, max(len(points), 8))
+        N = chains.CHAINS * len(points)
+        ranks, even = np.arange(N) % chains.CHAINS, np.zeros(N)
+        linked = integrand.evaluate(stacked := np.vstack(points))[1]
+        sample = _Sample([], chains.CHAINS, stacked, even, linked, even.astype(int), ranks)
+        yield sample, chains.STEPS * (2 * N + chains.CHAINS * chains.WARM_UP)
+
+
+def _late_guard(sample: _Sample) -> Component | None:
+    """A component about a node that has come upon mass which the proposal missed.
+
+    Doubling would only halve that node's weight each time. Neighbours share it at once.
+    """
+    weights = normalised(sample.log_weights)
+    top = weights.argmax()
+    if weights[top] * len(weights) < 8 or weights[top] ** 2 < 0.02 * weights @ weights:
+        return None
+    own = sample.modes == sample.modes[top]
+    weights[top] = 1 / len(weights)
+    covariance = weighted_moments(sample.points[own], weights[own])[1]
+    return Component(sample.points[top], root_of(covariance), sample.modes[top], _GUARD_SHARE)
 
 
 def _pilot(
-    target: Target, components: list[Component], guards: list[Component], least: float = 0
+    integrand: Integrand, components: list[Component], guards: list[Component], attempts: int
 ) -> _Sample:
     """A first sample, from a proposal that is adapted for as long as that pays."""
-    d = len(components[0].centre)
+    d, target = len(components[0].centre), integrand.target
     affordable = np.clip(_GOOD_WORK / 64 / target.cost, 256, 2048)
-    count = min(max(affordable, 16 * d, least), _MOST_NUMBERS / d / 4)
+    count = min(max(affordable, 16 * d), _MOST_NUMBERS / d / 4)
     enough = 0.85 if 16 * count * target.cost < _FAIR_WORK else 0.6
-    best = sample = _draw(target, components + guards, _size(components + guards, count))
-    for attempt in range(_MOST_PILOTS):
+    best = sample = _draw(integrand, components + guards, _size(components + guards, count))
+    for attempt in range(attempts):
         if best.efficiency > enough or (attempt + 2) * count * target.cost > _FAIR_WORK / 2:
             break
         if best.efficiency * count < 4 * d * max(d, 20):
             count = min(2 * count, max(count, _FAIR_WORK / 32 / target.cost), _MOST_NODES / 4)
-        components = _adapted(sample, guards) + guards
-        sample = _draw(target, components, _size(components, count))
+        own = [component for component in sample.components if component not in guards]
+        components = adapted(own, sample.points, sample.log_weights, sample.modes) + guards
+        sample = _draw(integrand, components, _size(components, count))
         # The first proposal has no wide component, and may look better than it is.
         gain = sample.efficiency / best.efficiency if attempt else np.inf
         best = sample if gain > 1 or best.efficiency < _POOR else best
@@ -148,44 +191,33 @@ def _pilot(
     return best
 
 
-def _adapted(sample: _Sample, guards: list[Component]) -> list[Component]:
-    own = [component for component in sample.components if component not in guards]
-    return adapted(own, sample.points, sample.log_weights, sample.modes)
-
-
 def _size(components: list[Component], count: float) -> int:
     total = sum(component.share for component in components)
     return max(2 ** round(np.log2(count / total)), 16 * _QUARTERS)
 
 
 def _draw(
-    target: Target, components: list[Component], size: int, earlier: _Sample | None = None
+    integrand: Integrand, components: list[Component], size: int, earlier: _Sample | None = None
 ) -> _Sample:
-    """A sample of this size, which keeps the nodes of an ``earlier`` one."""
+    """A sample of this size. An ``earlier`` one, of these components or the first, is kept."""
     parts = []
     for stream, component in enumerate(components):
-        start, stop = (int(component.share * n) for n in (earlier.size if earlier else 0, size))
-        ranks, modes = (
-            np.arange(start, stop) / component.share,
-            np.full(stop - start, component.mode),
-        )
+        drawn = earlier.size if earlier and component in earlier.components else 0
+        start, stop = int(component.share * drawn), int(component.share * size)
+        ranks = np.arange(start, stop) / component.share
+        modes = np.full(len(ranks), component.mode)
         parts.append((component.points(start, stop, stream), modes, ranks))
     points, modes, ranks = map(np.concatenate, zip(*parts, strict=True))
-    log_proposal = log_mixture(components, points)
-    log_weights = target.log_density(points) - log_proposal
-    if earlier is None and not np.isfinite(log_weights).any():
+    fields = [points, *integrand.evaluate(points), modes, ranks]
+    if earlier is not None:
+        old = earlier.points, earlier.log_density, earlier.linked, earlier.modes, earlier.ranks
+        fields = [np.concatenate(pair) for pair in zip(old, fields, strict=True)]
+    if not np.isfinite(fields[1]).any():
         raise ConvergenceError(
             "The likelihood could not be evaluated around the posterior's mode. Simplify the model."
         )
-    linked = np.nan_to_num(target.linked(points), posinf=0, neginf=0)
-    order = np.argsort(ranks, kind="stable")
-    fields: list[Any] = [
-        values[order] for values in (points, log_weights, log_proposal, linked, modes, ranks)
-    ]
-    if earlier is not None:
-        old = [getattr(earlier, field.name) for field in dataclasses.fields(earlier)[2:]]
-        fields = [np.concatenate(pair) for pair in zip(old, fields, strict=True)]
-    return _Sample(components, size, *fields)
+    order = np.argsort(fields[-1], kind="stable")
+    return _Sample(components, size, *(values[order] for values in fields))
 
 
 def _errors(target: Target, sample: _Sample) -> tuple[float, float]:
@@ -195,11 +227,10 @@ def _errors(target: Target, sample: _Sample) -> tuple[float, float]:
     its link's scale. The second adds means and SDs on the natural scale, which may not exist.
     """
     weights, quarter = sample.weights, (sample.ranks * _QUARTERS // sample.size).astype(int)
-    basis, plain = sample.controls.basis, normalised(sample.log_weights)
-    by_quarter = 1.0 * (quarter == np.arange(_QUARTERS)[:, None])
-    by_quarter -= by_quarter @ basis @ basis.T
+    plain = normalised(sample.log_weights)
+    by_quarter = sample.controls.unfitted(1.0 * (quarter == np.arange(_QUARTERS)[:, None]))
     # The regression has used some of the nodes' freedom.
-    factor = np.sqrt(_QUARTERS) / (1 - basis.shape[1] / len(basis))
+    factor = np.sqrt(_QUARTERS) / (1 - sample.controls.whitening.shape[1] / len(plain))
 
     def scatter(sums: Array) -> float:
         return float(factor * sums.std(0, ddof=1).max(initial=0))

@@ -29,7 +29,8 @@ class Influence(NamedTuple):
 
 def influence(target: Target, nodes: Nodes) -> Influence:
     points, beta, weights = coefficient_draws(target, nodes, 4096)
-    values = np.hstack([beta @ target.model.basis.T, target.linked(points)[:, target.lead :]])
+    others = target.linked(target.x(points))[:, target.lead :]
+    values = np.hstack([beta @ target.model.basis.T, others])
     log_prior = target.prior.log_informative(points[:, target.lead :], beta)
     tilt = weights * (log_prior - weights @ log_prior)
     z = values - weights @ values

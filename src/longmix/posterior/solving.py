@@ -49,7 +49,7 @@ def solve(design: Design, priors: Priors) -> tuple[Target, Integration]:
     _check_size(target)
     check_flat_parts(target.model, design, fixed=False)
     propriety.check_flat_trends(target)
-    notes = propriety.check_flat_sds(target)
+    notes = propriety.check_sd_tails(target)
     if design.nobs <= _SMALL:
         _check_identified(target)
     peaks, approximation = find_peaks(target), 0.0
@@ -98,7 +98,7 @@ def _beyond_laplace(
             target = QuadratureTarget(likelihood, priors, laplace.centre, nodes)
             found = [(climb(target, peak.point[None]) or [peak])[0] for peak in found]
     rough = PropagatedTarget(likelihood, priors, laplace.x(peaks[0].point[None])[0])
-    moved = [recentred(rough, peak) for peak in peaks]
+    moved = [recentred(rough.log_density, peak) for peak in peaks]
     propagated = PropagatedTarget(likelihood, priors, laplace.x(moved[0].point[None])[0])
     return propagated, moved, _left_by_propagation(propagated, moved[0], peaks[0])
 

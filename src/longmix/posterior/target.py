@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from longmix.arrays import Array, differences
+from longmix.arrays import Array, differences, second_differences
 from longmix.design import Design
 from longmix.likelihood.chart import LINKS
 from longmix.likelihood.model import Model
@@ -79,9 +79,10 @@ class Target(ABC):
     def starts(self) -> Array:
         """Rows of x from which to look for modes, the likeliest first."""
 
+    @property
     @abstractmethod
-    def batches(self, points: Array) -> Iterator[slice]:
-        """Slices of the points that the methods below can take at once."""
+    def batch_size(self) -> int:
+        """How many points the methods below can take at once."""
 
     @abstractmethod
     def given(self, points: Array) -> Given: ...
@@ -96,6 +97,11 @@ class Target(ABC):
     @abstractmethod
     def left_out(self, points: Array, cdf: bool) -> LeftOut:
         """Without ``cdf``, which is slow for some families, ``below`` may be left at zero."""
+
+    def batches(self, count: int, copies: int = 1) -> Iterator[slice]:
+        """Slices of so many points, where each is worked on that many times over."""
+        step = max(self.batch_size // copies, 1)
+        return (slice(start, start + step) for start in range(0, count, step))
 
     def beta(self, points: Array) -> Array:
         """The working coefficients that the points hold. Points keep them free of units."""
@@ -114,18 +120,17 @@ class Target(ABC):
         beta = self.beta(points)
         total = self.prior.log_density(points[:, self.lead :], beta)
         if self.lead:
-            total += self.prior.coefficients.log_density(beta) + self.lead * np.log(
-                self.model.scale
-            )
-        return total
+            total += self.prior.coefficients.log_density(beta)
+        return total + self.lead * np.log(self.model.scale)
 
     def log_density(self, points: Array) -> Array:
         """Prior times likelihood, and -inf where either cannot be evaluated."""
-        x, total = self.x(points), self.log_prior(points)
-        possible = np.isfinite(total + x.sum(1))
-        total[~possible] = np.nan
+        return self.log_posterior(self.x(points), self.log_prior(points))
+
+    def log_posterior(self, x: Array, log_prior: Array) -> Array:
+        possible, total = np.isfinite(log_prior + x.sum(1)), np.full(len(x), np.nan)
         if possible.any():
-            total[possible] += self.log_likelihood(x[possible])
+            total[possible] = log_prior[possible] + self.log_likelihood(x[possible])
         return np.where(np.isfinite(total), total, -np.inf)
 
     def objective(self, points: Array, curvature: bool) -> Evaluation:
@@ -139,14 +144,14 @@ class Target(ABC):
         bends = [self._bend(*pair) for pair in zip(points, found.gradient, strict=True)]
         return Evaluation(value, gradient, J @ found.hessian @ J.mT + np.array(bends))
 
-    def linked(self, points: Array) -> Array:
+    def linked(self, x: Array) -> Array:
         """The lead's written coefficients, then the natural parameters on their links' scales."""
-        beta = self.beta(points)
-        values = self.prior.natural(self.theta(points), beta)
+        beta, theta = np.hsplit(x, [self.lead])
+        values = self.prior.natural(theta, beta)
         pieces = zip(self.model.parameters, values.T, strict=True)
         columns = [
-            x if p.kind == "real" else np.nan_to_num(LINKS[p.kind][0](x), posinf=40, neginf=-40)
-            for p, x in pieces
+            v if p.kind == "real" else np.nan_to_num(LINKS[p.kind][0](v), posinf=40, neginf=-40)
+            for p, v in pieces
         ]
         return np.column_stack([beta @ self.model.basis.T if self.lead else beta, *columns])
 
@@ -159,10 +164,11 @@ class Target(ABC):
             H[:lead, :lead] = root.T @ root
         for block, place in zip(prior.blocks, self.model.slices, strict=True):
             own = slice(lead + place.start, lead + place.stop)
-            rest = partial(_less_prior, block, gradient[own], beta)
-            H[own, own] = differences(partial(differences, rest, step=1e-3), point[None, own], 1e-3)
+            rest = partial(_less_prior, block, gradient[own], beta, point[own])
+            H[own, own] = second_differences(rest, block.view.size, 1e-3)
         return H
 
 
-def _less_prior(block: BlockPrior, gradient: Array, beta: Array, phi: Array) -> Array:
+def _less_prior(block: BlockPrior, gradient: Array, beta: Array, phi: Array, steps: Array) -> Array:
+    phi = phi + steps
     return block.theta(phi) @ gradient - block.log_density(phi, beta)

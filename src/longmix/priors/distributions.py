@@ -258,7 +258,8 @@ class Wishart(Prior):
     def __str__(self) -> str:
         if np.ndim(self.scale):
             return f"Wishart({self.df:.4g}, {[list(row) for row in self.scale]})"
-        return f"Wishart({self.df:.4g}, {f'{self.scale:.4g} ' * (self.scale != 1)}I)"
+        scale = "I" if self.scale == 1 else f"{self.scale:.4g} I"
+        return f"Wishart({self.df:.4g}, {scale})"
 
 
 def _log_gamma_density(x: Array, shape: float, rate: float) -> Array:
