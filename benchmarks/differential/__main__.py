@@ -46,7 +46,8 @@ def report(seed: int, designs: dict[int, Design], outcomes: dict[int, Outcome]) 
         for number in numbers:
             reproduce = f"{COMMAND} --seed {seed} --only {number}"
             yield from account(designs[number], outcomes[number], reproduce)
-        yield from [""] * bool(numbers)
+        if numbers:
+            yield ""
     yield from counts(list(designs.values()), list(outcomes.values()))
 
 

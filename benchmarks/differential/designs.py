@@ -98,6 +98,9 @@ TMB_BY_VISIT = {
     "us": "us",
 }
 TMB_BY_WEEK = {"car1": "ou", "exp": "exp", "gau": "gau", "matern": "mat"}
+FIXED_SMOOTHNESS = (
+    ", map = list(theta = factor(c(1, 2, NA))), start = list(theta = c(0, 0, log(1.5)))"
+)
 
 
 def draw(seed: int, number: int) -> Design:
@@ -116,7 +119,8 @@ def _lmer(rng: Generator) -> Design:
     noise = tables.white_noise(rng, data) / (np.sqrt(data["w"]) if weighted else 1)
     data["y"] = tables.predictor(rng, data, RANDOM[random], GAUSSIAN_SDS) + noise
     formula = f"y ~ {pick(rng, FIXED)} + {random}"
-    call = f"lmer({formula}, data, REML = {_r(method == 'reml')}{', weights = w' * weighted})"
+    weights = ", weights = w" if weighted else ""
+    call = f"lmer({formula}, data, REML = {_r(method == 'reml')}{weights})"
     return Design(data, formula, {"method": method} | _weights(weighted), "lme4", call)
 
 
@@ -199,7 +203,7 @@ def _latent(rng: Generator) -> Design:
     # Noise of its own at each occasion would be confounded with a Gaussian residual.
     serial = structure in ("ar1", *TMB_BY_WEEK)
     options: dict[str, Any]
-    family = pick(rng, ["poisson", "binomial", *["gaussian"] * (2 * serial)])
+    family = pick(rng, ["poisson", "binomial", *(["gaussian", "gaussian"] if serial else [])])
     data = tables.layout(rng, pick(rng, [12, 20, 30]), pick(rng, range(3, 5)) + 2 * serial)
     eta = tables.predictor(rng, data, [], [])
     eta += pick(rng, [0.3, 0.7, 1.2]) * tables.serial_noise(rng, data)
@@ -213,13 +217,8 @@ def _latent(rng: Generator) -> Design:
     ours, theirs = "visit", f"{TMB_BY_VISIT.get(structure)}(0 + occasion | id)"
     if structure in TMB_BY_WEEK:
         ours, theirs = "week", f"{TMB_BY_WEEK[structure]}(0 + position | id)"
-    smoothness = (
-        ", map = list(theta = factor(c(1, 2, NA))), start = list(theta = c(0, 0, log(1.5)))"
-    )
-    call = (
-        f"glmmTMB({fixed} + {theirs}, data, {family}, se = FALSE"
-        f"{smoothness * (structure == 'matern')})"
-    )
+    smoothness = FIXED_SMOOTHNESS if structure == "matern" else ""
+    call = f"glmmTMB({fixed} + {theirs}, data, {family}, se = FALSE{smoothness})"
     formula = f"{fixed} + {structure}(0 + {ours} | id)"
     return Design(data, formula, options, "glmmTMB", call, structure)
 
@@ -260,7 +259,8 @@ def _r(flag: bool) -> str:
 
 def _r_family(options: dict[str, Any]) -> str:
     name = R_FAMILIES.get(options["family"], options["family"])
-    return f'{name}("{options["link"]}"){", weights = trials" * ("weights" in options)}'
+    weights = ", weights = trials" if "weights" in options else ""
+    return f'{name}("{options["link"]}"){weights}'
 
 
 def _weights(weighted: bool) -> dict[str, str]:

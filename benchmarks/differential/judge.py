@@ -94,8 +94,9 @@ def _compare(design: Design, answer: Answer, fit: Any) -> Outcome:
     if there > fit.loglik + TOLERANCE:
         return _fault(f"{there - fit.loglik:.4g} below the peer's estimates: {detail}")
     if np.isnan(there):
-        # The peer's own value is then the only evidence about its point.
-        beaten = answer["loglik"] > fit.loglik + TOLERANCE
+        # The peer's own value is then the only evidence about its point. Where it warns of its
+        # search, that may be a pole of Laplace's approximation, which is no maximum.
+        beaten = answer["loglik"] > fit.loglik + TOLERANCE and not answer["warnings"]
         return Outcome("estimates not held", detail, "doubt" if beaten else None)
     if _objectives_differ(design, answer["loglik"], there):
         return Outcome("objectives differ", detail, None if answer["warnings"] else "doubt")

@@ -34,7 +34,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(nodes, "_CELLS", 300)
     monkeypatch.setattr(quadrature, "_CELLS", 250)
     # Differences need exact modes even after steps that a search would think long.
-    monkeypatch.setattr(quadrature._Panel, "_tolerance", lambda self, x: 1e-9)
+    monkeypatch.setattr(quadrature._Panel, "_tolerance", lambda *_: 1e-9)
 
 
 @pytest.mark.parametrize("count", [1, 3])

@@ -26,7 +26,7 @@ class Columns:
 
     def __init__(self, rows: RowModel, Z: Array, present: Array, tree: Tree, scale: float) -> None:
         self.rows, self.Z, self.present, self.tree, self.scale = rows, Z, present, tree, scale
-        self.masked = Z * present
+        self.masked = Z if present.all() else Z * present
         self.pairs = self.masked[:, None] * Z
         self.k = rows.means * len(Z)
 
@@ -38,7 +38,7 @@ class Columns:
     def spread(self, b: Array) -> Array:
         """Zb, (..., M, h, U), from (..., k, U)."""
         by_mean = b.reshape(*b.shape[:-2], self.rows.means, len(self.Z), b.shape[-1])
-        return np.einsum("cru,...cu->...ru", self.Z, by_mean, order="C")
+        return np.einsum("cru,...cu->...ru", self.Z, by_mean)
 
     def gather(self, values: Array) -> Array:
         """Z'v, (..., k, U), from (..., M, h, U)."""

@@ -22,11 +22,10 @@ Levels = tuple[tuple[int, ...], ...]
 """The numbers of the random terms on each factor, from the outermost in."""
 
 # Measured: about what the cache holds, and what a column's own algebra costs, counted in cells.
-_CELLS = 24_000
+_CELLS = 48_000
 _COLUMN_COST = 3
 _TALLEST = 64
-# Each cell has a fourth derivative for every four means.
-_MOST_DERIVATIVES = 8_000_000
+_MOST_FLOATS = 8_000_000
 
 
 def find_levels(model: Model, design: Design) -> Levels | None:
@@ -108,10 +107,15 @@ class Tree:
         return np.concatenate(list(map(Level.pool, self.levels, parts)), axis)
 
 
-def arrange(groups: Sequence[Codes], widths: Sequence[int], means: int) -> list[tuple[Panel, Tree]]:
-    """Panels of whole top-level groups, from each level's codes and number of effects."""
+def arrange(
+    groups: Sequence[Codes], widths: Sequence[int], floats: int
+) -> list[tuple[Panel, Tree]]:
+    """Panels of whole top-level groups, from each level's codes and number of effects.
+
+    ``floats`` is the most that a cell holds at once.
+    """
     effects = [slice(*pair) for pair in pairwise(accumulate(widths, initial=0))]
-    cells = min(_CELLS, _MOST_DERIVATIVES // means**4)
+    cells = min(_CELLS, _MOST_FLOATS // floats)
     if len(groups) > 1:
         return _cut_into_columns(np.lexsort(groups[::-1]), groups, effects, cells)
     panels, flat = make_panels(find_runs(groups[0]), cells), Tree((Level(effects[0]),))

@@ -14,7 +14,7 @@ from longmix.likelihood.marginal.modes import Mode
 from longmix.linalg.stacks import product, transposed
 
 # Rows times nodes worked on at once, which should stay in the cache.
-_CELLS = 130_000
+_CELLS = 160_000
 # Stands for the log density where there is none, and survives being summed.
 _IMPOSSIBLE = -1e250
 

@@ -25,9 +25,11 @@ from longmix.linalg.panels import Panel
 from longmix.parallel import add_up, map_threads
 
 # In SDs of the effects. A gradient that is differenced needs the modes to almost every digit.
-_EXACT = 1e-9
+_EXACT, _CLOSE = 1e-9, 1e-7
 # Over a longer step of the parameters, the old modes are a safer start than their tangents.
 _LINEAR = 0.5
+# With fewer rows times nodes, threads lose more in passing the interpreter's lock than they gain.
+_THREADED = 80_000
 # Many points are worked on side by side, in about this many cells.
 _CELLS = 24_000
 
@@ -61,10 +63,14 @@ class QuadratureIntegrator:
     def __init__(self, rows: Rows, model: Model, levels: Levels) -> None:
         layout = Layout(model, levels)
         groups = [rows.random[terms[0]].group for terms in levels]
-        pieces = arrange(groups, layout.widths, count_means(model))
+        # The Hessian takes a fourth derivative for every four means, and some tangents of each.
+        means, self.size, self.k = count_means(model), rows.n, sum(layout.widths)
+        pieces = arrange(groups, layout.widths, means**4 + 6 * means * len(model.basis))
         self.panels = map_threads(_Panel, pieces, rows, model, layout)
 
     def evaluate(self, x: Array, nodes: int, curvature: Curvature = None) -> Integral:
+        if self.size * nodes**self.k < _THREADED:
+            return Integral(*add_up(panel.evaluate(x, nodes, curvature) for panel in self.panels))
         return Integral(*add_up(map_threads(_Panel.evaluate, self.panels, x, nodes, curvature)))
 
     def values(self, points: Array, nodes: int) -> Array:
@@ -100,13 +106,14 @@ class _Panel:
         hessian = None if curvature is None else np.full((size, size), np.nan)
         if len(self._anchors) == 2 and self._went_back(x, *self._anchors):
             self._anchors.reverse()
-        grid = self._grid(x, nodes, _EXACT if curvature == "exact" else self._tolerance(x))
+        grid = self._grid(x, nodes, self._tolerance(x, curvature))
         if grid is None:
             return Integral(np.nan, np.full(size, np.nan), hessian)
         mode, moments = grid.mode, grid.moments()
         found = sensitivities(grid, moments)
-        # What is left of the way to the mode is made up to first order.
-        rest = (found.shift * mode.step * self.columns.tree.share).sum()
+        # What is left of the way to the mode is made up for. Along it, h's own slope falls to zero.
+        slope = found.shift - mode.step / 2 if nodes == 1 else found.shift
+        rest = (slope * mode.step * self.columns.tree.share).sum()
         value = -mode.loglik(moments.log_total).sum() - rest
         if np.isfinite(value):
             self._anchors = [Anchor(x, value, mode), *self._anchors[:1]]
@@ -185,10 +192,12 @@ class _Panel:
         worse = last.value > before.value + 1
         return worse and bool(self._distance(x, before) < 4 * self._distance(x, last))
 
-    def _tolerance(self, x: Array) -> float:
+    def _tolerance(self, x: Array, curvature: Curvature) -> float:
         """A long step of the search needs the modes only roughly."""
+        if curvature == "exact":
+            return _EXACT if self.model.others else _CLOSE
         length = float(self._distance(x, self._anchors[0])) if self._anchors else 1.0
-        return _EXACT if length < 2e-5 else min(length / 50, 1e-2)
+        return _EXACT if length < 2e-5 else min(length / 10, 0.05)
 
     def _starts(self, points: Array, density: Density, factors: Array) -> Array:
         """Guesses at the modes, (B, k, U)."""
