@@ -9,7 +9,6 @@ from numpy.random import Generator
 from longmix.arrays import Array, Codes
 from longmix.covariance import semidefinite_root
 from longmix.likelihood.conditional import ConditionalEffects
-from longmix.linalg.factor import Factor
 from longmix.linalg.indexing import Groups
 from longmix.posterior.linear import LinearTarget
 from longmix.posterior.nodes import Nodes
@@ -20,7 +19,8 @@ from longmix.simulation.sobol import balanced_normals
 
 # How much of its last draw each Metropolis proposal keeps.
 _PERSISTENCE = (0.0, 0.0, 0.6, 0.8) * 4
-# The steps end early once this share of the groups have each made so many moves.
+# Single draws end early, once this share of the groups have each made so many moves. Predictions,
+# which take several, keep every step, so that a saved posterior repeats them to the digit.
 _SETTLED, _MOVES = 0.99, 3
 
 
@@ -84,12 +84,6 @@ def _shifts(given: Given, count: int, rng: Generator) -> Array:
     return rng.standard_normal(shape) @ semidefinite_root(given.vcov).mT
 
 
-def _opposed(factor: Factor, count: int, rng: Generator) -> Array:
-    """Normal draws about zero, in opposite pairs if there are several at a point."""
-    half = factor.draw((count + 1) // 2, rng)
-    return np.hstack([half, -half])[:, :count]
-
-
 def _skewed(given: Given, count: int, rng: Generator) -> Array:
     """EP's normal draws, bent so that each row gives them its third moment, to first order.
 
@@ -98,7 +92,7 @@ def _skewed(given: Given, count: int, rng: Generator) -> Array:
     assert given.effects is not None and given.skew is not None
     effects, system = given.effects, given.effects.system
     variance, factor = effects.factored.row_covariances()[0], effects.factored.fresh_factor()
-    noise = _opposed(factor, count, rng)
+    noise = factor.draw(count, rng)
     pushes = given.skew[:, None, None] * (system.apply(noise) ** 2 - variance) / 6
     return effects.mode[:, None] + noise + factor.solve(system.collect(pushes))
 
@@ -118,16 +112,16 @@ def _corrected(target: QuadratureTarget, sweep: Sweep, count: int, rng: Generato
         by_row = np.fmax(sweep.density.kernel(scale * np.moveaxis(e, 2, 0)).value, -1e100) - sites
         return of_row.sum(by_row).swapaxes(0, 1)
 
-    noise = _opposed(factor, count, rng)
+    noise = factor.draw(count, rng)
     height = excess(noise)
     moves = np.zeros(height.shape)
     for kept in _PERSISTENCE:
-        trial = kept * noise + np.sqrt(1 - kept**2) * _opposed(factor, count, rng)
+        trial = kept * noise + np.sqrt(1 - kept**2) * factor.draw(count, rng)
         trial_height = excess(trial)
         taken = trial_height - height > -rng.standard_exponential(height.shape)
         noise = np.where(taken[..., of_unknown], trial, noise)
         height, moves = np.where(taken, trial_height, height), moves + taken
-        if (moves >= _MOVES).mean() > _SETTLED:
+        if count == 1 and (moves >= _MOVES).mean() > _SETTLED:
             break
     return effects.mode[:, None] + noise
 
