@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from cohorts import cohort, dense_covariance
 from numpy.testing import assert_allclose
+from scipy import stats
 from support import load
 
 import longmix as lx
 from longmix.arrays import differences
+from longmix.inference import multiplicity
 
 DATA = cohort()
 
@@ -151,3 +153,11 @@ def test_an_effect_for_each_row_is_no_level_of_its_own():
 def test_a_method_that_does_not_apply_names_one_that_does(terms, options, asked, words):
     with pytest.raises(lx.ModelError, match=words):
         lx.fit(f"y ~ x + {terms}", DATA, **options).coef_table(**asked)
+
+
+def test_tukeys_critical_values_hold_at_many_different_df():
+    df = np.append(np.geomspace(2, 500, 44), np.inf)
+    _, critical = multiplicity.adjusted("tukey", np.ones(45), df, None, 2, 0.95)
+    some = [0, 10, 30, 44]
+    coverage = stats.studentized_range.cdf(np.sqrt(2) * critical[some], 10, df[some])
+    assert_allclose(coverage, 0.95, atol=1e-6)

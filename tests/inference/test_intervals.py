@@ -291,3 +291,11 @@ def test_a_unit_that_alone_determines_a_coefficient_has_an_empty_row():
     fit = lx.fit("Reaction ~ I(Subject == 308) + (1 | Subject)", SLEEP)
     for refit in (False, True):
         assert fit.influence(refit=refit).cooks_distance.isna().tolist() == [True] + [False] * 17
+
+
+def test_a_jump_is_a_crossing_only_if_the_curve_may_have_them():
+    def height(x):
+        return x if x < 1.5 else x + 1
+
+    assert Ascent(height, 1.0, 10.0, continuous=False).crossing(2, 1e-3) == pytest.approx(1.5, 2e-3)
+    assert np.isnan(Ascent(height, 1.0, 10.0).crossing(2, 1e-3))

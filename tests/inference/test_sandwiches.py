@@ -10,7 +10,7 @@ import longmix as lx
 from longmix.arrays import differences
 from longmix.design import Spec, build, build_chunks
 from longmix.gees.fitting import solve
-from longmix.inference import bell_mccaffrey, sandwich
+from longmix.inference import bell_mccaffrey, sandwich, units
 from longmix.likelihood.fitting import likelihood_for
 from longmix.parallel import LocalChunks
 from longmix.results.fits.fit import Fit
@@ -172,3 +172,16 @@ def test_made_up_units_stand_for_units_of_few_rows():
     wald = lx.gee("y ~ x + time + factor(level)", data, working="cs(1 | id)")._state.wald()
     L = np.random.default_rng(0).normal(size=(300, 12))
     assert_allclose(wald.df(L)[:5], wald.df(L[:5]), rtol=1e-8)
+
+
+@pytest.mark.parametrize("term", ["", "+ (time | id)", "+ (1 | id) + (1 | id:early)"])
+def test_short_units_of_other_families_need_only_their_rows_predictors(term, monkeypatch):
+    data = cohort(units=60).assign(early=lambda d: d.visit < 2, alone=lambda d: d.id == "P3")
+    formula = f"y ~ alone + poly(x, 4) + poly(east, 4) + time + offset(w / 50) {term}"
+    found = []
+    for short in (True, False):
+        monkeypatch.setattr(units, "has_low_rank", lambda *_, short=short: short)
+        fit = lx.fit(formula, data, family="gamma", quadrature=3)
+        found.append([fit.coef_table(vcov="cr2"), fit.influence()])
+    for slotted, dense in zip(*found, strict=True):
+        assert_allclose(slotted, dense, rtol=1e-4, atol=1e-7)

@@ -20,6 +20,7 @@ _DRAWN = 20_000_000
 
 def observed(model: Model, rows: Rows) -> Array:
     """The values, proportions, or indicators of each category."""
+    assert rows.y is not None
     if model.family.support in CATEGORICAL:
         return 1.0 * (rows.y == np.arange(len(model.coding.response.categories))[:, None])
     return rows.y_per_trial[None]
@@ -85,7 +86,7 @@ def _is_one_choice(model: Model, rows: Rows) -> bool:
 
 def _category_shares(estimate: Estimate) -> tuple[Array, Array]:
     """P(Y < y) and P(Y = y), from the population's probabilities."""
-    p, y = _population_mean(estimate), estimate.design.rows.y
+    p, y = _population_mean(estimate), np.asarray(estimate.design.rows.y)
     p = np.vstack([1 - p, p]) if len(p) == 1 else p
     categories = np.arange(len(p))[:, None]
     return p.sum(0, where=categories < y), p.sum(0, where=categories == y)
@@ -94,6 +95,7 @@ def _category_shares(estimate: Estimate) -> tuple[Array, Array]:
 def _simulated_shares(estimate: Estimate, rng: Generator, draws: int) -> tuple[Array, Array]:
     """The same among draws with new effects. Counting y as one of them keeps the level exact."""
     rows = estimate.design.rows
+    assert rows.y is not None
     below, ties, size = np.zeros(rows.n), np.ones(rows.n), max(_CELLS // rows.n, 1)
     for count in cut(draws, size):
         y = draw_responses(estimate.model, rows, estimate.beta, estimate.theta, rng, count)

@@ -102,7 +102,7 @@ class Series:
         weights = self.rows.probability_weights
         later = r if weights is None else r * weights
         if self.structure.exchangeable:
-            return np.bincount(self.level, later * self._earlier(r))
+            return np.bincount(self.level, later * self._earlier(r)).astype(float)
         pairs = self._pairs
         return np.bincount(pairs.kind, r[pairs.first] * later[pairs.second]).astype(float)
 
@@ -112,7 +112,8 @@ class Series:
         Its gradient and Gauss-Newton Hessian follow.
         """
         (R, J), counts = self._correlations(alpha), self._counts
-        return R @ (counts * R / 2 - products), J @ (counts * R - products), J * counts @ J.T
+        value = float(R @ (counts * R / 2 - products))
+        return value, J @ (counts * R - products), J * counts @ J.T
 
     def chain_misfit(self, alpha: Array, r: Array) -> tuple[float, Array, Array]:
         """The same over all pairs of a ``chained`` series, from its residuals."""
@@ -123,10 +124,10 @@ class Series:
 
     def _correlations(self, alpha: Array) -> tuple[Array, Array]:
         """R in each class of pairs, and its derivatives, (alpha.size, classes)."""
-        if self.structure.exchangeable:
-            levels, gaps = np.arange(len(self._counts)), np.ones(len(self._counts))
-        else:
+        if not self.structure.exchangeable:
             levels, gaps = self._pairs.level, self._pairs.gap
+        else:
+            levels, gaps = np.arange(len(self._counts)), np.ones(len(self._counts))
         R, J = np.empty(len(gaps)), np.zeros((*alpha.shape, len(gaps)))
         for level, own in enumerate(alpha[:, None]):
             on = levels == level if len(alpha) > 1 else slice(None)
@@ -151,11 +152,11 @@ class Series:
         if self.structure.allows_ties:
             gaps = np.maximum(gaps, 1e-300)
         gaps, places = np.unique(gaps, return_inverse=True)
-        level = np.zeros(len(gaps), int)
-        if self.sites.by is not None:
-            keys, places = renumber(self.level[first] * len(gaps) + places)
-            level, gaps = keys // max(len(gaps), 1), gaps[keys % max(len(gaps), 1)]
-        return _Pairs(first, second, places, level, gaps)
+        if self.sites.by is None:
+            return _Pairs(first, second, places, np.zeros(len(gaps), int), gaps)
+        keys, kind = renumber(self.level[first] * len(gaps) + places)
+        level, place = np.divmod(keys, max(len(gaps), 1))
+        return _Pairs(first, second, kind, level, gaps[place])
 
     def _earlier(self, M: Array) -> Array:
         """The sum over each row's predecessors in its unit."""

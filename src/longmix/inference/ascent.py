@@ -20,6 +20,8 @@ class Ascent:
     slope: float
     """A guess at the curve's, which sets the first step."""
     reach: float
+    continuous: bool = True
+    """If not, a jump across a level that a second look confirms is the crossing."""
     points: dict[float, float] = field(default_factory=lambda: {0.0: 0.0})
     barrier: float = np.inf
     """The nearest distance that had no height."""
@@ -30,7 +32,7 @@ class Ascent:
 
         It is interpolated, once some height is within ``tolerance`` of the level.
         """
-        misses = [np.inf, np.inf]
+        misses, jump = [np.inf, np.inf], np.nan
         for _ in range(_MOST_STEPS):
             x, y = np.array(sorted(self.points.items())).T
             low, high, guess = self._guess(x, y, level)
@@ -40,9 +42,11 @@ class Ascent:
             if low >= self.reach:
                 return np.inf
             if high < np.inf and high - low < 1e-3 * high and miss > 5 * tolerance:
-                # A jump: the far height came from a worse local maximum than the near one.
+                if high == jump and not self.continuous:
+                    return high
+                # The far height may have come from a worse local maximum than the near one.
                 del self.points[high]
-                guess, misses = high, [np.inf, np.inf]
+                guess, jump, misses = high, high, [np.inf, np.inf]
             elif high < np.inf and miss > misses[-2] / 2:
                 guess = (low + high) / 2
             if low < self.barrier <= guess:

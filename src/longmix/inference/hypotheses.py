@@ -54,7 +54,7 @@ class Terms:
     @cached_property
     def _written(self) -> Array:
         """The scaled written coefficients in terms of the working ones."""
-        return np.linalg.inv(self.scaled)
+        return np.linalg.inv(self.scaled).astype(float)
 
     @cached_property
     def _own_columns(self) -> dict[str, Mask]:
@@ -62,7 +62,7 @@ class Terms:
 
         Either type tests just their coefficients, which spares most covariates a P^3 solution.
         """
-        used = {t: (np.abs(self._joined([t])) > 1e-9).any(1) for t in self.factors}
+        used = {t: np.abs(self._joined([t])).max(1, initial=0) > 1e-9 for t in self.factors}
         shared = np.sum(list(used.values()), axis=0) > 1
         return {
             term: used[term]

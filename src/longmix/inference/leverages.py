@@ -42,23 +42,29 @@ class Batch(NamedTuple):
 
     @staticmethod
     def of_rows(X: Array, U: Array, r: Array) -> "Batch":
-        """J = U'X and the scores U'r, for X and U = V^-1 X of shape (units, m, P)."""
-        scores, (m, P) = (r[:, None] @ U)[:, 0], X.shape[1:]
-        if 2 * m > P or P < 10:
+        """J = U'X, which must be symmetric, and the scores U'r. X and U are (units, m, P)."""
+        scores = (r[:, None] @ U)[:, 0]
+        if not has_low_rank(*X.shape[1:]):
             return Batch(scores, U.mT @ X)
-        # J has rank m at most, so its functions cost m^3 and not P^3.
-        Q, R = np.linalg.qr(X.mT)
-        return Batch(scores, R @ (U @ Q), np.ascontiguousarray(Q.mT))
+        Q, R = np.linalg.qr(U.mT)
+        return Batch(scores, R @ (X @ Q), np.ascontiguousarray(Q.mT))
 
     def adjustment(self, power: float) -> Adjustment:
         A, directions, alone = _inverse_power(self.core, power)
-        scores = self.scores.copy()
-        if self.axes is None:
+        scores, axes = self.scores.copy(), self.axes
+        if axes is None:
             on_beta = scores[:, : A.shape[-1]]
             on_beta[:] = np.einsum("uij,uj->ui", A, on_beta)
-            return Adjustment(A, scores, directions, alone)
-        scores = ((A @ (self.axes @ scores[..., None])).mT @ self.axes)[:, 0]
-        return Adjustment(A, scores, (directions[:, None] @ self.axes[alone])[:, 0], alone)
+        else:
+            on_beta = scores[:, : axes.shape[-1], None]
+            on_beta[:] = axes.mT @ (A @ (axes @ on_beta))
+            directions = (directions[:, None] @ axes[alone])[:, 0]
+        return Adjustment(A, scores, directions, alone)
+
+
+def has_low_rank(rows: int, P: int) -> bool:
+    """Whether a unit has so few rows that algebra on their span beats that on all coefficients."""
+    return max(2 * rows, 10) <= P
 
 
 def _inverse_power(J: Array, power: float) -> tuple[Array, Array, Codes]:

@@ -116,7 +116,9 @@ class _Profile:
     def _walk(self, sign: int, levels: Sequence[float], careful: bool) -> tuple[Ascent, float]:
         scale, distance = self.ruler, np.inf
         reach = abs(scale.ends[sign > 0] - scale.origin)
-        ascent = Ascent(partial(self._height, sign, careful), 1 / scale.error, reach)
+        # The adjustment jumps wherever the constrained maximum moves to another basin.
+        height = partial(self._height, sign, careful)
+        ascent = Ascent(height, 1 / scale.error, reach, continuous=not self.adjusted)
         for level in levels if reach > 1e-9 else ():
             distance = ascent.crossing(level, _TOLERANCE if level == levels[-1] else _ROUGH)
             if not np.isfinite(distance):

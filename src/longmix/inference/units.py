@@ -1,16 +1,18 @@
 """Each independent unit's score and information, which is all that a sandwich needs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
+import pandas as pd
 
 from longmix.arrays import Array, Codes
 from longmix.design import Factor, Rows
+from longmix.families import CATEGORICAL
 from longmix.gees.equations import Equations, Working
 from longmix.gees.part import Part as GeePart
-from longmix.inference.leverages import Batch
+from longmix.inference.leverages import Batch, has_low_rank
 from longmix.inference.nesting import codes
 from longmix.inference.targets import locations
 from longmix.likelihood.estimate import Estimate
@@ -19,9 +21,12 @@ from longmix.likelihood.gaussian.part import Part, deviations
 from longmix.likelihood.marginal.independent import IndependentIntegrator
 from longmix.likelihood.marginal.integrator import Integrator
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
+from longmix.likelihood.marginal.nesting import Levels
+from longmix.likelihood.marginal.quadrature import QuadratureIntegrator
 from longmix.likelihood.model import Model
 from longmix.linalg.panels import Panel, find_runs, make_panels
 from longmix.parallel import Chunks, add_up
+from longmix.simulation import fixed_predictor
 
 # Of a batch's matrices.
 _FLOATS = 2**17
@@ -49,10 +54,15 @@ def units_of(estimate: Estimate, factor: Factor | None) -> Chunks[Units]:
     if isinstance(likelihood, GaussianLikelihood):
         return likelihood.parts.transform(_gaussian, estimate.beta, estimate.theta, factor)
     assert isinstance(likelihood, MarginalLikelihood)
-    if estimate.model.terms:
-        nodes = estimate.nodes or 1
-        return likelihood.surface.parts.transform(_integrated, estimate.model, x, nodes)
-    return estimate.design.parts.transform(_independent, estimate.model, x, factor)
+    model, parts, nodes = estimate.model, estimate.design.parts, estimate.nodes or 1
+    plain = likelihood.levels is not None or factor is None
+    if plain and model.family.support not in CATEGORICAL:
+        largest = max(parts.map(_largest, model, factor))
+        if has_low_rank(largest, len(estimate.beta)):
+            return parts.transform(_slotted, model, x, factor, likelihood.levels, nodes)
+    if model.terms:
+        return likelihood.surface.parts.transform(_integrated, model, x, nodes)
+    return parts.transform(_independent, model, x, factor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,19 +96,29 @@ class RowSums:
 
 @dataclass(frozen=True, eq=False)
 class Listed:
+    """Scores and informations in beta or, given X, (units, m, P), in each row's predictor."""
+
     places: Codes
     scores: Array
     information: Array
+    X: Array | None = None
 
     def total(self) -> Array:
-        return self.information.sum(0)
+        if self.X is None:
+            return self.information.sum(0)
+        return np.tensordot(self.X, self.information @ self.X, ((0, 1), (0, 1)))
 
     def batches(self, root: Array) -> Iterator[Batch]:
-        step = _FLOATS // (root.size + 1) + 1
-        for start in range(0, len(self.scores), step):
-            on_beta, on_theta = np.hsplit(self.scores[start : start + step], [len(root)])
-            information = self.information[start : start + step]
-            yield Batch(np.hstack([on_beta @ root, on_theta]), root.T @ information @ root)
+        k = self.information.shape[-1]
+        step = _FLOATS // (k * len(root) + 1) + 1
+        for some in (slice(start, start + step) for start in range(0, len(self.scores), step)):
+            (scores, on_theta), J = np.hsplit(self.scores[some], [k]), self.information[some]
+            if self.X is None:
+                batch = Batch(scores @ root, root.T @ J @ root)
+            else:
+                X = np.tensordot(self.X[some], root, 1)
+                batch = Batch.of_rows(J @ X, X, scores)
+            yield batch._replace(scores=np.hstack([batch.scores, on_theta]))
 
     def codes(self) -> Codes:
         return self.places
@@ -116,6 +136,30 @@ def _gaussian(part: Part, beta: Array, theta: Array, factor: Factor | None) -> U
     rows, model = part.rows, part.model
     U = part.general.solve(theta, rows.X.T) / model.scale**2
     return RowSums(codes(rows, model.coding, factor), rows.X.T, deviations(rows, beta), U)
+
+
+def _largest(rows: Rows, model: Model, factor: Factor | None) -> int:
+    return np.bincount(codes(rows, model.coding, factor)).max()
+
+
+def _slotted(
+    rows: Rows, model: Model, x: Array, factor: Factor | None, levels: Levels | None, nodes: int
+) -> Units:
+    """Short units, differentiated in a coefficient for each row's place, with X beta as offset."""
+    group, P = codes(rows, model.coding, factor), rows.X.shape[1]
+    slot = pd.Series(group).groupby(group).cumcount().to_numpy()
+    m, eta = slot.max() + 1, fixed_predictor(model, rows, x[None, :P])[0, 0]
+    local = replace(rows, X=np.eye(m)[:, slot].T, offset=eta)
+    integrator: Integrator = (
+        QuadratureIntegrator(local, model, levels)
+        if levels
+        else IndependentIntegrator(local, model)
+    )
+    with np.errstate(all="ignore"):
+        found = integrator.by_unit(np.append(np.zeros(m), x[P:]), nodes)
+    X = np.zeros((len(found.units), m, P))
+    X[pd.Index(found.units).get_indexer(group), slot] = rows.X
+    return Listed(found.units, found.scores, found.information, X)
 
 
 def _independent(rows: Rows, model: Model, x: Array, factor: Factor | None) -> Units:
