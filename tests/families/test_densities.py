@@ -179,6 +179,17 @@ def test_stirling_remainder_equals_scipys():
     np.testing.assert_allclose(second, special.polygamma(1, x) - 1 / x - 0.5 / x**2, atol=1e-13)
 
 
+@pytest.mark.parametrize("count", [0.0, 1.0, 7.0, 40.0])
+def test_the_rising_factorial_equals_its_product(count):
+    a = np.geomspace(1e-3, 1e3, 40)
+    factors = a + np.arange(count)[:, None]
+    value, *derivatives = series.log_rising(a, np.array(count))
+    expected = np.log(factors).sum(0) - special.xlogy(count, count) + count
+    np.testing.assert_allclose(value, expected, atol=1e-12)
+    for order, (found, weight) in enumerate(zip(derivatives, [1, -1, 2, -6], strict=True), 1):
+        np.testing.assert_allclose(found, weight * (factors**-order).sum(0), rtol=1e-10)
+
+
 def test_weights_are_precisions_for_measurements_and_multipliers_otherwise():
     y, w, eta = np.array([1.0, 3.0]), np.array([0.5, 4.0]), np.array([0.3, 1.2])
     gaussian = get_family("gaussian").log_density(Observed(y, weights=w), [eta, np.zeros(1)])

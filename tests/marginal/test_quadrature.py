@@ -5,6 +5,7 @@ import pytest
 from marginal.cohorts import cohort, likelihood_of, somewhere
 from scipy import special, stats
 
+from longmix.arrays import differences
 from longmix.likelihood.marginal import nesting, nodes, quadrature
 
 MODELS = [
@@ -49,7 +50,9 @@ def test_derivatives_equal_differences(formula, family, options, count):
     hessian = np.array([(a.gradient - b.gradient) / 2e-4 for a, b in pairs])
     np.testing.assert_allclose(exact.gradient, gradient, rtol=1e-6, atol=2e-5)
     P = surface.lead
-    np.testing.assert_allclose(exact.hessian[:P, :P], hessian[:P, :P], rtol=2e-6, atol=3e-5)
+    analytic = np.s_[: P + likelihood.model.is_loading.sum()]
+    inner = (analytic, analytic)
+    np.testing.assert_allclose(exact.hessian[inner], hessian[inner], rtol=2e-6, atol=3e-5)
     np.testing.assert_allclose(exact.hessian, hessian, rtol=1e-4, atol=2e-3)
 
     units = likelihood.by_unit(x, count)
@@ -57,6 +60,33 @@ def test_derivatives_equal_differences(formula, family, options, count):
     np.testing.assert_allclose(units.scores.sum(0), -exact.gradient, atol=1e-6)
     np.testing.assert_allclose(units.information.sum(0), exact.hessian[:P, :P], atol=1e-6)
     np.testing.assert_allclose(likelihood.logliks(x[None], count), -exact.value, atol=1e-4)
+
+
+def test_the_hessian_is_exact_at_a_singular_factor():
+    likelihood = likelihood_of("y ~ t + (t | id)", cohort("binomial"), "binomial")
+    surface, x = likelihood.surface, np.array([0.2, 0.3, 0.8, 0.0, 0.4])
+
+    def gradients(points):
+        return np.array([surface.at(point, 3).gradient for point in points])
+
+    expected = differences(gradients, x[None], 1e-4)[0]
+    np.testing.assert_allclose(surface.at(x, 3, "exact").hessian, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("terms", ["(t | id)", "(1 | site/id)"])
+def test_the_modes_tangents_leave_an_error_of_second_order(terms):
+    likelihood = likelihood_of(f"y ~ t + {terms}", cohort("negbin"), "negbin", dispersion="~ x")
+    x, (integrator,) = somewhere(likelihood), likelihood.surface.parts.items
+    near, panel = x + 1e-4 * np.cos(np.arange(len(x))), integrator.panels[0]
+    modes = []
+    for point in (near, x):
+        panel.evaluate(point, 1, None)
+        modes.append(panel._anchors[0])
+    factors = panel.layout.factors(near[None, likelihood.surface.lead :])
+    assert np.abs(modes[0].u - modes[1].u).max() > 1e-5
+    np.testing.assert_allclose(
+        modes[1].guess(panel.rows.at(near), factors)[0], modes[0].u, atol=1e-7
+    )
 
 
 def pieces(likelihood, x):

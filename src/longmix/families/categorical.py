@@ -24,7 +24,7 @@ class Categorical(Family):
     def cdf(self, data: Observed, predictors: Predictors) -> Array:
         return np.asarray(sum(p * (k <= data.y) for k, p in enumerate(self.mean(predictors))))
 
-    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> np.ndarray:
         below = np.cumsum(self.mean(predictors)[:-1], axis=0)
         return (rng.random(below.shape[1:]) >= below).sum(0)
 
@@ -70,7 +70,7 @@ class Multinomial(Categorical):
 
     def kernel(self, data: Observed, *predictors: Jet) -> Jet:
         etas = [eta.value for eta in predictors]
-        shift = 0.0
+        shift = np.zeros(())
         if max(eta.max(initial=0) for eta in etas) > _SAFE_EXPONENT:
             shift = reduce(np.maximum, etas, shift)
             etas = [eta - shift for eta in etas]

@@ -45,7 +45,7 @@ class Gaussian(Family):
         sd = np.sqrt(self.variance(predictors, weights=data.weights))
         return ndtr((data.y - self.mean(predictors)) / sd)
 
-    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> np.ndarray:
         return rng.normal(self.mean(predictors), np.sqrt(self.variance_at(predictors, n)))
 
 
@@ -90,7 +90,7 @@ class Gamma(PowerVariance):
         shape = np.exp(predictors[1]) * self.size(None, data.weights)
         return gammainc(shape, shape * data.y / self.mean(predictors))
 
-    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> np.ndarray:
         shape = np.exp(predictors[1]) * n
         return np.maximum(rng.gamma(shape, self.mean(predictors) / shape), np.finfo(float).tiny)
 
@@ -122,7 +122,7 @@ class InverseGaussian(PowerVariance):
         # The textbook term, exp(2 shape / mu) Φ(-high), overflows.
         return ndtr(low) + np.exp(-(low**2) / 2) * erfcx(high / np.sqrt(2)) / 2
 
-    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> np.ndarray:
         return rng.wald(self.mean(predictors), np.exp(predictors[1]) * n)
 
 
@@ -161,7 +161,7 @@ class Beta(Family):
 
         return betainc(*beta_shapes(self, predictors), data.y)
 
-    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> np.ndarray:
         # Rounding would otherwise give exact zeros and ones, which have no density.
         limits = np.finfo(float)
         return np.clip(rng.beta(*beta_shapes(self, predictors)), limits.tiny, 1 - limits.epsneg)

@@ -40,7 +40,7 @@ class Poisson(Family):
 
         return (data.y >= 0) * pdtr(np.maximum(data.y, 0), self.mean(predictors))
 
-    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> np.ndarray:
         return _draw_poisson(rng, self.mean(predictors))
 
 
@@ -57,7 +57,7 @@ def _poisson_kernel(log_mu: Array, data: Observed) -> Iterator[Array]:
     yield from repeat(minus_mu)
 
 
-def _draw_poisson(rng: Generator, mu: Array) -> Array:
+def _draw_poisson(rng: Generator, mu: Array) -> np.ndarray:
     return rng.poisson(np.minimum(mu, _LARGEST_MEAN))
 
 
@@ -95,7 +95,7 @@ class NegativeBinomial(Family):
         mu, size = self.mean(predictors), np.exp(predictors[1])
         return (data.y >= 0) * betaincc(np.maximum(data.y, 0) + 1, size, mu / (mu + size))
 
-    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> np.ndarray:
         size = np.exp(predictors[1])
         return _draw_poisson(rng, rng.gamma(size, self.mean(predictors) / size))
 
@@ -135,7 +135,7 @@ class Binomial(Family):
         within = betaincc(np.maximum(data.y, 0) + 1, np.maximum(failures, 1), self.mean(predictors))
         return np.where(failures > 0, within, 1.0) * (data.y >= 0)
 
-    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> np.ndarray:
         return rng.binomial(n, np.clip(self.mean(predictors), 0, 1))
 
 
@@ -182,5 +182,5 @@ class BetaBinomial(Family):
             total += (np.exp(log_p) * (y <= np.minimum(data.y, n))).sum(0)
         return np.minimum(total, 1)
 
-    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> np.ndarray:
         return rng.binomial(n, rng.beta(*beta_shapes(self, predictors)))

@@ -136,7 +136,7 @@ class Family(ABC):
         """P(Y <= y). A discrete family takes y = -1, so that y - 1 gives P(Y < y)."""
 
     @abstractmethod
-    def sample(self, rng: np.random.Generator, predictors: Predictors, n: Size) -> Array:
+    def sample(self, rng: np.random.Generator, predictors: Predictors, n: Size) -> np.ndarray:
         """What ``draw`` gives for rows of size n."""
 
     def variance_at(self, predictors: Predictors, n: Size) -> Array:

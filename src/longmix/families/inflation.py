@@ -57,6 +57,6 @@ class ZeroInflated(Family):
         zero = LOGIT.inverse(predictors[-1])
         return zero * (data.y >= 0) + (1 - zero) * self.counts.cdf(data, predictors[:-1])
 
-    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> Array:
+    def sample(self, rng: Generator, predictors: Predictors, n: Size) -> np.ndarray:
         counts = self.counts.sample(rng, predictors[:-1], n)
         return counts * (rng.random(np.shape(counts)) >= LOGIT.inverse(predictors[-1]))

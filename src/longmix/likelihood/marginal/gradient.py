@@ -35,7 +35,7 @@ class Sensitivities:
 
 
 def sensitivities(grid: Grid, moments: Moments) -> Sensitivities:
-    mode, K = grid.mode, grid.loading
+    mode, A = grid.mode, grid.loading
     columns, density, kernel, C = mode.columns, mode.density, mode.kernel, mode.C
     tree, laplace = columns.tree, grid.nodes == 1
     slopes = mode.slope[:, None] if laplace else transposed(columns.gather(moments.slopes))
@@ -43,17 +43,17 @@ def sensitivities(grid: Grid, moments: Moments) -> Sensitivities:
         pull, gamma = mode.step[:, None], np.eye(columns.k)[..., None] / -2
     else:
         effects = product(np.concatenate([mode.u[:, None], C], axis=1), moments.squares)
-        pull = product(transposed(K), slopes) - product(
+        pull = product(transposed(A), slopes) - product(
             transposed(C), effects * tree.share[:, None]
         )
         pull = tree.pool(pull)
         gamma = _curvature_adjoint(pull[:, 1:])
-    K_gamma = product(K, gamma)
-    V = columns.spread_twice(product(K_gamma, transposed(K)))
+    A_gamma = product(A, gamma)
+    V = columns.spread_twice(product(A_gamma, transposed(A)))
     t = np.einsum("mabru,abru->mru", density.tensor(kernel, 3), V)
     t_sums = columns.gather(t)
-    shift = pull[:, 0] - tree.pool(times_transposed(K, t_sums))
-    b_shift = times(K, shift)
+    shift = pull[:, 0] - tree.pool(times_transposed(A, t_sums))
+    b_shift = times(A, shift)
     row_shift = columns.spread(b_shift)
 
     means = np.einsum("maru,aru->mru", density.tensor(kernel, 2), row_shift)
@@ -66,7 +66,7 @@ def sensitivities(grid: Grid, moments: Moments) -> Sensitivities:
         bent = np.einsum("abru,abru->ru", density.tensor(kernel, 2, place), V)
         others.append((direct + density.normaliser[place] + moved - bent) * columns.present)
 
-    in_z = mode.slope[:, None] * shift - 2 * product(mode.bend, K_gamma)
+    in_z = mode.slope[:, None] * shift - 2 * product(mode.bend, A_gamma)
     if not laplace:
         in_z += slopes[:, 1:]
     pulls = slopes.copy()

@@ -55,18 +55,18 @@ class Tangents:
     """How a panel's modes and nodes move along beta, and along ``directions``, (t, k, k), of Λ."""
 
     def __init__(self, grid: Grid, directions: Array) -> None:
-        mode, K, columns = grid.mode, grid.loading, grid.mode.columns
+        mode, A, columns = grid.mode, grid.loading, grid.mode.columns
         P = columns.rows.lead
-        self.E = np.einsum("tij,jku->tiku", directions, mode.C)
+        self.N = np.einsum("tij,jku->tiku", directions, mode.C)
         """The change in ΛC at fixed C."""
         pushed = directions @ mode.u
         fixed = _fixed_slopes(mode, mode.density.tensor(mode.kernel, 2))
         slope = np.concatenate([fixed, times(mode.bend, pushed)])
-        pull = times_transposed(K, slope)
-        pull[P:] += times_transposed(self.E, mode.slope)
+        pull = times_transposed(A, slope)
+        pull[P:] += times_transposed(self.N, mode.slope)
         self.delta = columns.tree.pool(pull, axis=1)
         """δ, where the mode's tangent is Cδ, (., k, U)."""
-        b = times(K, self.delta)
+        b = times(A, self.delta)
         self.slope = slope + times(mode.bend, b)
         """Of Z'l'."""
         b[P:] += pushed
@@ -76,10 +76,10 @@ class Tangents:
             part[:, mean] += columns.rows.X
         third = mode.density.tensor(mode.kernel, 3)[:, None, :, None]
         bend = np.einsum("acbdmru,pmru->pacbdu", columns.pairs[:, None, :, None] * third, self.eta)
-        self.bend = product(bend.reshape(-1, *K.shape), K)
+        self.bend = product(bend.reshape(-1, *A.shape), A)
         """Of Z'l''Z, times ΛC."""
-        change = product(transposed(K), self.bend)
-        turn = product(transposed(self.E), product(mode.bend, K))
+        change = product(transposed(A), self.bend)
+        turn = product(transposed(self.N), product(mode.bend, A))
         change[P:] += turn + transposed(turn)
         self.T = lower_half(columns.tree.pool(change, axis=1))
         """Where C's tangent is CT, (., k, k, U)."""
@@ -99,7 +99,7 @@ def information(
         hessian, bends = np.zeros(()), (bends + density.tensor(mode.kernel, 2))[None, None]
     else:
         travel, loading = np.concatenate([travel, T], axis=2), product(grid.loading, T)
-        loading[P:] += moving.E
+        loading[P:] += moving.N
         etas = np.concatenate([etas, columns.spread(loading.swapaxes(1, 2))], axis=1)
         hessian, averaged = _sweep(grid, moments, travel, directions, gram)
         averaged[0, 0] += bends
@@ -110,14 +110,14 @@ def information(
     partner = -2 * product(T, found.gamma) - 4 * product(found.gamma, transposed(T))
     diagonal(partner)[:] -= diagonal(T)
     hessian += gram(T * share, partner)
-    hessian[P:] += 2 * gram(moving.E, _through_factor(mode, found, moving))
+    hessian[P:] += 2 * gram(moving.N, _through_factor(mode, found, moving))
     return (hessian + hessian.swapaxes(0, 1)) / -2
 
 
 def _through_factor(mode: Mode, found: Sensitivities, moving: Tangents) -> Array:
-    """What multiplies E where Λ moves together with the mode, with C or with itself."""
+    """What multiplies N where Λ moves together with the mode, with C or with itself."""
     bend = 2 * moving.bend
-    bend[mode.columns.rows.lead :] += product(mode.bend, moving.E)
+    bend[mode.columns.rows.lead :] += product(mode.bend, moving.N)
     out = found.pulls[:, :1] * moving.delta[:, None] + moving.slope[:, :, None] * found.shift
     out -= product(bend, found.gamma)
     if found.pulls.shape[1] > 1:

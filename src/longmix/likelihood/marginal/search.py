@@ -22,12 +22,13 @@ _SETTLED_ROWS = 2_000
 _MANY_ROWS = 20_000
 # Second maxima belong to small samples, where more starts are also cheap.
 _AFFORDABLE_ROWS = 5_000
-_FAR_HIGHER = 5.0
-_POLE = 100.0
+# A pole has a gradient steeper than the first, and seldom adds more than the second to the height.
+_POLE, _FAR_HIGHER = 100.0, 5.0
 # The gain still promised where a climb stops that is only on the way to another.
 _ROUGH = 0.1
 # A quasi-Newton step near a maximum cuts the promised gain by at least about this factor.
 _LAST_STEP = 8.0
+# A rule whose exact Hessian guides those with over this many times its points.
 _COARSE, _DEARER = 5, 3.5
 
 
@@ -120,9 +121,8 @@ def _next_rung(climber: Climber, found: Summit, nodes: int) -> tuple[Summit, flo
     def effect(coarse: Summit, value: float, gradient: Array) -> float:
         allowed = _SETTLED_LOGLIK * max(np.sqrt(climber.surface.rows / _SETTLED_ROWS), 1)
         change = abs(value - coarse.value) * SETTLED / allowed
-        return float(
-            np.nan_to_num(max(distance(coarse.hessian, gradient - coarse.gradient), change), nan=9)
-        )
+        apart = max(distance(coarse.hessian, gradient - coarse.gradient), change)
+        return float(np.nan_to_num(apart, nan=np.inf))
 
     finer = climber.evaluate(found.point, nodes)
     moved = effect(found, finer.value[0], finer.gradient[0])

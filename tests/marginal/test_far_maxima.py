@@ -1,0 +1,75 @@
+"""Small designs with second maxima, poles, or modes on another branch of the link."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from marginal.cohorts import likelihood_of
+from scipy import special, stats
+
+import longmix as lx
+from benchmarks.differential.designs import draw
+
+pytestmark = pytest.mark.filterwarnings("ignore::longmix.errors.LongmixWarning")
+
+
+def fitted(seed, number, **options):
+    design = draw(seed, number)
+    return lx.fit(design.formula, design.data, **design.options | options)
+
+
+def integrated(data, fixed, sd, noise, inverse_link):
+    """The log-likelihood of a Gaussian response with a random intercept, on a fine grid."""
+    u = np.linspace(-8, 8, 4001)
+    means = inverse_link(np.asarray(fixed)[:, None] + sd * u)
+    rows = pd.DataFrame(stats.norm.logpdf(data[["y"]].to_numpy(), means, noise))
+    units = rows.groupby(data["id"].to_numpy()).sum().to_numpy()
+    return special.logsumexp(units + stats.norm.logpdf(u), axis=1, b=u[1] - u[0]).sum()
+
+
+def test_overdispersion_may_belong_to_the_units():
+    # glmmTMB 1.1.14 stops at -216.5531, with a size of 17. The lower maximum, -217.12, has 1.5.
+    fit = fitted(2, 826)
+    assert fit.loglik == pytest.approx(-216.4571, abs=1e-3)
+    assert fit.parameters.loc["size", "estimate"] > 10
+
+
+@pytest.mark.parametrize(("seed", "number", "best"), [(2, 1622, -58.5733), (1, 442, 6.9325)])
+def test_large_effects_do_not_hide_in_an_inverse_gaussians_tail(seed, number, best):
+    # The best of many random starts. Without any effects there is a maximum over 50 lower.
+    assert fitted(seed, number).loglik == pytest.approx(best, abs=1e-3)
+
+
+def test_nor_do_they_among_many_rows():
+    rng = np.random.default_rng(0)
+    unit, x = np.repeat(np.arange(1100), 5), rng.normal(size=5500)
+    y = rng.wald(np.exp(0.5 * x + 2.5 * rng.normal(size=1100)[unit]), 300)
+    data = pd.DataFrame({"id": unit, "x": x, "y": y})
+    fit = lx.fit("y ~ x + (1 | id)", data, family="inverse_gaussian", quadrature=1)
+    np.testing.assert_allclose(fit.parameters["estimate"], [2.5, 300], rtol=0.1)
+
+
+def test_a_rejected_step_leaves_no_mode_across_an_inverse_links_pole():
+    fit, data = fitted(3, 1304, quadrature="auto"), draw(3, 1304).data
+    fixed = fit.coef.to_numpy() @ [np.ones(len(data)), data["time"], data["arm"] == "treated"]
+    exact = integrated(data, fixed, *fit.parameters["estimate"], np.reciprocal)
+    assert fit.loglik == pytest.approx(exact, abs=0.01)
+    assert fitted(3, 1304).loglik == pytest.approx(159.7084, abs=1e-3)
+    assert fitted(3, 1562).loglik == pytest.approx(79.4687, abs=1e-3)
+
+
+def test_outliers_on_the_scale_of_the_link_do_not_spoil_the_start():
+    design = draw(1, 226)
+    likelihood = likelihood_of(design.formula, design.data, "gamma", 1, link="inverse")
+    assert np.abs(likelihood.first_guess()[likelihood.surface.lead :]).max() < 1
+    plain = lx.fit("y ~ time * arm + x", design.data, family="gamma", link="inverse")
+    assert likelihood.maximise().loglik == pytest.approx(plain.loglik)
+
+
+def test_a_pole_of_laplaces_approximation_is_no_maximum():
+    data, fit = draw(1, 27).data, fitted(1, 27, quadrature="auto")
+    fixed = fit.coef["Intercept"] + fit.coef["time"] * data["time"]
+    exact = integrated(data, fixed, *fit.parameters["estimate"], np.exp)
+    assert fit.loglik == pytest.approx(exact, abs=0.01)
+    # glmmTMB 1.1.14 reports -132.08 at these estimates, where one unit's mode has no curvature.
+    at_pole = integrated(data, 1.589798 - 0.113598 * data["time"], 2.913194, 90.7532, np.exp)
+    assert at_pole < fitted(1, 27).loglik < fit.loglik
