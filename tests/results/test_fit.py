@@ -112,3 +112,10 @@ def test_pandas_exports_keep_labels_as_text(tmp_path):
     assert r"\$a\_b" in table.to_latex()
     assert r"lower\_bound" in table.to_latex(caption="Estimates")
     assert r"\$a\_b" in table.to_markdown()
+
+
+def test_only_a_fits_ratios_are_said_to_be_tested():
+    model = "Reaction ~ I(Days > 4) + (1 | Subject)", load("sleepstudy")
+    means = (engine(*model).emmeans("Days", at={"Days": [0, 9]}) for engine in (lx.fit, lx.bayes))
+    fit, posterior = (x.contrast(scale="ratio").notes[1] for x in means)
+    assert (fit, posterior) == ("Ratios, tested on the log scale.", "Ratios.")

@@ -57,6 +57,8 @@ class Comparison:
 class Means(ABC):
     """Marginal means: ``table`` lists them, and ``contrast`` compares them."""
 
+    _how_tested = ""
+
     def __init__(self, means: MarginalMeans, conf_level: float) -> None:
         check_conf_level(conf_level)
         self._means, self._conf_level, request = means, conf_level, means.request
@@ -167,12 +169,12 @@ class Means(ABC):
                     f'scale="odds_ratio" compares probabilities. For a {model.family.name} '
                     'response, use "ratio" or "difference".'
                 )
-            return LINKS["logit"], 1.0, "Odds ratios, tested on the log scale."
+            return LINKS["logit"], 1.0, f"Odds ratios{self._how_tested}."
         if is_linear(model) and response.calls(*_LOG_BASES):
             base = option(response, "base", _LOG_BASES[response.value])
             meaning = f"Ratios of the geometric means of {response.args[0].text}."
             return LINKS["identity"], float(np.log(base)), meaning
-        return LINKS[_SCALES[scale]], 1.0, "Ratios, tested on the log scale."
+        return LINKS[_SCALES[scale]], 1.0, f"Ratios{self._how_tested}."
 
 
 def check_positive(comparison: Comparison, means: Array) -> None:

@@ -18,6 +18,8 @@ _DEFAULTS = {"pairwise": "tukey", "control": "dunnett", "weights": "none"}
 class EstimatedMeans(Means):
     """Marginal means: ``table`` lists them, and ``contrast`` compares them."""
 
+    _how_tested = ", tested on the log scale"
+
     def __init__(self, means: MarginalMeans, wald: Wald, conf_level: float) -> None:
         super().__init__(means, conf_level)
         self._wald = wald
