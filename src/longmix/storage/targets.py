@@ -31,8 +31,9 @@ class TargetWithoutRows(Target):
         self.p, self.row_cost = len(model.basis), design.nobs
         self.lead = self.p if model.residual is None else 0
 
-    log_likelihood = evaluate = starts = batches = batch_size = given = conditional = refuse
+    log_likelihood = evaluate = starts = batches = given = conditional = refuse
     row_moments = log_density_at = left_out = refuse
+    batch_size = property(refuse)
 
     def __getattr__(self, name: str) -> object:
         """All else that a target offers comes from its rows."""
