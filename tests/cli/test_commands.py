@@ -207,3 +207,10 @@ def test_reshape_keeps_a_covariate_named_like_the_index_and_warns_of_a_stray(run
     ran = run("reshape d.csv --unit id --index time")
     assert ran.out.splitlines()[:2] == ["id,Time,time,y", "1,30,0,1.5"]
     assert "'y1' was read as text, because of '<0.5'" in ran.err
+
+
+def test_confint_auto_is_the_librarys_default(run):
+    formula = "Reaction ~ Days + (1 | Subject)"
+    found = run(f'fit sleepstudy "{formula}" --confint auto --json').json["intervals"]
+    expected = lx.fit(formula, lx.datasets.load("sleepstudy")).confint()
+    assert found["Days"]["lower"] == pytest.approx(expected.loc["Days", "lower"])

@@ -156,6 +156,7 @@ def test_odd_data_print_and_serialise(data, by):
         ({"id": [[1]] * 8}, "holds lists"),
         ({"y": np.nan}, "No row"),
         ({"y": ["1", "2", "<0.5", "4"] * 2}, "<0.5"),
+        ({"y": ["kg", *"1234567"], "t": [None, *range(7)]}, "also 'kg'"),
         ({"y": list("abcdabcd")}, "no order"),
         ({"t": ["pre", "post"] * 4}, "no order"),
         ({"arm": list("ptpppttt")}, "changes within unit a"),

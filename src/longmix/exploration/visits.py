@@ -130,6 +130,12 @@ def _blanked(values: Array, column: Column) -> Array:
     return values if column.missing is None else np.where(column.missing, np.nan, values)
 
 
+def _check_not_numbers(name: str, column: Column) -> None:
+    # The text that kept a column from being numbers may lie in a row that is left out.
+    if column.levels is not None:
+        check_not_numbers(name, list(map(str, column.levels)), None, _AS_LABELS)
+
+
 def _response(name: str, column: Column, dtype: Any) -> tuple[Array, str]:
     """The response as numbers, and a note on how labels were scored."""
     if column.kind in ("number", "boolean"):
@@ -137,16 +143,16 @@ def _response(name: str, column: Column, dtype: Any) -> tuple[Array, str]:
     codes, labels = _code(name, column)
     words = [str(label).casefold() for label in labels]
     if set(words) <= _YES | _NO:
-        scores = [word in _YES for word in words]
+        scores = [int(word in _YES) for word in words]
     elif column.kind == "category" and (len(labels) == 2 or dtype.ordered):
         scores = np.flatnonzero(column.counts).tolist()
     else:
-        check_not_numbers(name, list(map(str, labels)), None, _AS_LABELS)
+        _check_not_numbers(name, column)
         raise DataError(
             f"The response {name!r} holds labels with no order, such as {listing(labels[:3])}, so "
             "it has no mean. State their order with pd.Categorical(..., ordered=True) or --order."
         )
-    scored = listing(f"{label} as {score:d}" for label, score in zip(labels, scores, strict=True))
+    scored = listing(f"{label} as {score}" for label, score in zip(labels, scores, strict=True))
     return _blanked(np.append(scores, np.nan)[codes], column), f"{name} counts {scored}."
 
 
@@ -166,7 +172,7 @@ def _times(name: str, column: Column, unit: Codes) -> tuple[Array, pd.Index | No
         days = (values - values.min()) / day
         return days, labels, "Gaps and lags are in days.", "days from the first date"
     if column.kind == "text":
-        check_not_numbers(name, list(labels), None, _AS_LABELS)
+        _check_not_numbers(name, column)
         if len(labels) > 1 and embedded_numbers(list(labels)) is None:
             raise DataError(
                 f"The occasions in {name!r} ({listing(labels, 4)}) have no order. State it with "

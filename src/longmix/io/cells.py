@@ -28,7 +28,8 @@ def interpret(grid: Grid, options: Options, sep: str | None = None) -> pd.DataFr
     head = grid.select(True, np.arange(len(grid.rows)) < SAMPLE)
     measures = (head.columns(at) for at, x in enumerate(grid.names) if not options.identifies(x))
     written = (_without_missing(column, options).written() for column in measures)
-    notation, table = find_notation(written, sep, options.decimal), {}
+    notation = find_notation(written, sep, options.decimal)
+    table: dict[str, Any] = {}
     width = int(np.clip(_BLOCK_CELLS // len(grid.rows), 1, _BLOCK_COLUMNS))
     for block in (grid.columns(first, width) for first in range(0, len(grid.names), width)):
         table |= dict.fromkeys(block.names)
