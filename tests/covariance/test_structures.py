@@ -127,3 +127,11 @@ def test_walk_covariance_is_the_pseudo_inverse_of_its_precision(order):
 
 def test_great_circle_from_equator_to_pole():
     assert_allclose(great_circle(np.array([30.0, 0]), np.array([-100.0, 90])), 10007.56, rtol=1e-6)
+
+
+def test_rows_at_one_place_differ_by_the_nugget_alone_however_rough_the_process():
+    structure = STRUCTURES["matern"](nu=0.05, nugget=True)
+    theta = structure.working(np.array([[2.0, 0.25]]))
+    tied = np.array([1e-300])
+    assert_allclose(structure.correlation(theta, tied), 0.75)
+    assert_allclose(structure.jacobian(theta, tied)[0, :, 0], [0, -0.25 * 0.75])

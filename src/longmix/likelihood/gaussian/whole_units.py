@@ -52,8 +52,10 @@ def cluster_solver(
     model: Model, rows: Rows, cluster: Codes, F: Sequence[Array]
 ) -> BlockSolver | None:
     """The same for units with correlated errors, whom one ordinary term joins into clusters."""
+    if rows.residual is None or nests_in(cluster, rows.residual.group):
+        return None
     shared = [i for i, term in enumerate(rows.random) if nests_in(cluster, term.group)]
-    if len(shared) != 1 or rows.residual is None or nests_in(cluster, rows.residual.group):
+    if len(shared) != 1:
         return None
     block, Z = model.terms[shared[0]], rows.random[shared[0]].Z
     inner = only_terms(model, rows, [i for i in range(len(model.terms)) if i not in shared])
