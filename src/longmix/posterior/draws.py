@@ -19,9 +19,8 @@ from longmix.simulation.sobol import balanced_normals
 
 # How much of its last draw each Metropolis proposal keeps.
 _PERSISTENCE = (0.0, 0.0, 0.6, 0.8) * 4
-# Single draws end early, once this share of the groups have each made so many moves. Predictions,
-# which take several, keep every step, so that a saved posterior repeats them to the digit.
-_SETTLED, _MOVES = 0.99, 3
+# Past this many rows the steps end once this share of the groups have each made so many moves.
+_MANY_ROWS, _SETTLED, _MOVES = 500, 0.99, 3
 
 
 class Drawn(NamedTuple):
@@ -121,7 +120,7 @@ def _corrected(target: QuadratureTarget, sweep: Sweep, count: int, rng: Generato
         taken = trial_height - height > -rng.standard_exponential(height.shape)
         noise = np.where(taken[..., of_unknown], trial, noise)
         height, moves = np.where(taken, trial_height, height), moves + taken
-        if count == 1 and (moves >= _MOVES).mean() > _SETTLED:
+        if target.design.nobs > _MANY_ROWS and (moves >= _MOVES).mean() > _SETTLED:
             break
     return effects.mode[:, None] + noise
 

@@ -12,7 +12,6 @@ from longmix.likelihood.optimiser import Evaluation
 from longmix.posterior.propagation import Propagation, Sweep
 from longmix.posterior.target import Given, LeftOut, RowMoments, Target
 from longmix.priors import Priors
-from longmix.simulation.responses import within_range
 
 # Rows times points times nodes that are worked on at once.
 _CELLS = 2**18
@@ -136,5 +135,8 @@ def cavity_left_out(sweep: Sweep, cdf: bool) -> LeftOut:
 def below(density: Density, eta: Array) -> Array:
     """P(Y <= y) at eta, (1, ...)."""
     family = density.rows.family
-    predictors = [*within_range(family, eta), *(other.value for other in density.others)]
+    if not family.link.unit_free and family.support != "real":
+        # Far nodes may pass the edge of the link's domain, where the mean is zero or infinite.
+        eta = np.maximum(eta, 1e-100)
+    predictors = [*eta, *(other.value for other in density.others)]
     return family.cdf(density.rows.data, predictors)

@@ -50,9 +50,10 @@ def find_peaks(target: Target) -> list[Peak]:
         names = listing(parameter.name for parameter in target.model.parameters)
         flat = f"any Flat() prior on {names}" if names else "any Flat() prior"
         raise ConvergenceError(
-            "The search for the posterior's mode did not converge. The posterior may be improper: "
-            "check that the model does not give the response exactly, and replace "
-            f"{flat} by a proper one."
+            "The search for the posterior's mode did not converge. Centre and rescale any "
+            "covariate with huge values, such as a date, whose priors are stated or R-INLA's. Or "
+            "the posterior may be improper: check that the model does not give the response "
+            f"exactly, and replace {flat} by a proper one."
         )
     others = _at_prior_modes(target, max(peaks, key=lambda peak: peak.log_mass).point)
     peaks += climb(target, others) if len(others) else []

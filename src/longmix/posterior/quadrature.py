@@ -20,9 +20,9 @@ from longmix.priors import Priors
 # Fewer nodes a dimension see too little of the effects' skewness, and of a row's spread.
 _FEWEST_NODES = {1: 9, 2: 5}
 # Without one of its rows, a unit's effects are more widely spread, and need more nodes.
-_WIDE_NODES = {1: 51, 2: 9}
-# With more than this share on the outermost nodes, too much lies beyond them.
-_MOST_AT_THE_EDGE = 0.04
+_WIDE_NODES = {1: [13, 51], 2: [9]}
+# Shares on the outermost nodes: one that needs no finer rule, and one that leaves too much beyond.
+_NONE_AT_THE_EDGE, _MOST_AT_THE_EDGE = 2e-4, 0.04
 # Rows times nodes times points that are worked on at once.
 _CELLS = 2**18
 
@@ -88,8 +88,20 @@ class QuadratureTarget(PlainTarget):
 
     def left_out(self, points: Array, cdf: bool) -> LeftOut:
         """By reweighting the nodes; but a row that dominates its unit takes EP's cavity."""
-        x, nodes = self.x(points), max(self._fine, _WIDE_NODES.get(self.likelihood.dimensions, 0))
-        out = np.zeros((3, len(points), self.design.nobs))
+        x = self.x(points)
+        rules = _WIDE_NODES.get(self.likelihood.dimensions, [0])
+        for nodes in sorted({max(self._fine, nodes) for nodes in rules}):
+            found = self._reweighted(x, nodes, cdf)
+            if found[2].max() < _NONE_AT_THE_EDGE:
+                break
+        if (far := ~(found[2] < _MOST_AT_THE_EDGE)).any():
+            cavity = np.array(cavity_left_out(self.engine.at(x, most_sweeps=1), cdf))
+            found[:2] = np.where(far & np.isfinite(cavity[0]), cavity, found[:2])
+        return LeftOut(found[0], found[1])
+
+    def _reweighted(self, x: Array, nodes: int, cdf: bool) -> Array:
+        """The fields of ``LeftOut``, and the share of each row's weight at the edge."""
+        out = np.zeros((3, len(x), self.design.nobs))
         for panel in self.unit_nodes(x, nodes):
             # Without the row its density is 1 / E[1 / p], and the weights are over p.
             shares = panel.weights[:, :, None]
@@ -101,10 +113,7 @@ class QuadratureTarget(PlainTarget):
                 density = RowModel(self.model, self.design.rows, panel.rows).at(x)
                 found[1] = (weights * below(density, panel.eta)).sum(0)
             out[..., panel.rows[panel.present]] = found[..., panel.present]
-        if (far := ~(out[2] < _MOST_AT_THE_EDGE)).any():
-            cavity = np.array(cavity_left_out(self.engine.at(x, most_sweeps=1), cdf))
-            out[:2] = np.where(far & np.isfinite(cavity[0]), cavity, out[:2])
-        return LeftOut(out[0], out[1])
+        return out
 
     def _usable(self, x: Array) -> Array:
         trials = (self.centre + share * (x - self.centre) for share in (1, 0.8, 0.5))

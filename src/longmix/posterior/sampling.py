@@ -131,7 +131,8 @@ def _refined(target: Target, samples: Iterator[tuple[_Sample, int]]) -> tuple[_S
 
 
 def _doublings(integrand: Integrand, sample: _Sample) -> Iterator[tuple[_Sample, int]]:
-    most = len(sample.components) + _MOST_LATE_GUARDS
+    # In many dimensions one more component covers next to nothing.
+    most = len(sample.components) + (_MOST_LATE_GUARDS if sample.points.shape[1] <= _MANY else 0)
     while True:
         while len(sample.components) < most and (guard := _late_guard(sample)):
             sample = _draw(integrand, [*sample.components, guard], sample.size, sample)
@@ -178,15 +179,16 @@ def _pilot(
     for attempt in range(attempts):
         if best.efficiency > enough or (attempt + 2) * count * target.cost > _FAIR_WORK / 2:
             break
-        if best.efficiency * count < 4 * d * max(d, 20):
-            count = min(2 * count, max(count, _FAIR_WORK / 32 / target.cost), _MOST_NODES / 4)
+        most = min(max(count, _FAIR_WORK / 16 / target.cost), _MOST_NODES / 4)
+        if scant := best.efficiency * count < 4 * d * max(d, 20) and count < most:
+            count = min(2 * count, most)
         own = [component for component in sample.components if component not in guards]
         components = adapted(own, sample.points, sample.log_weights, sample.modes) + guards
         sample = _draw(integrand, components, _size(components, count))
         # The first proposal has no wide component, and may look better than it is.
         gain = sample.efficiency / best.efficiency if attempt else np.inf
         best = sample if gain > 1 or best.efficiency < _POOR else best
-        if gain < 1.1 and best.efficiency > 4 * _POOR:
+        if gain < 1.1 and best.efficiency > (0.5 if scant else 4 * _POOR):
             break
     return best
 

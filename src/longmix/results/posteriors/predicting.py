@@ -89,17 +89,13 @@ class Predicting(Marginals):
             beta, theta = coefficients_at(target, points, rng), target.theta(points)
             values = [beta @ self._model.basis.T, target.prior.natural(theta, beta)]
             return pd.DataFrame(np.hstack(values), columns=names)
-        found = []
+        out, start = np.empty((n, len(names))), 0
         for given, draws, effects in joint_draws(target, points, 1, rng):
             assert given.effects is not None and effects is not None
-            values = [
-                draws[:, 0] @ self._model.basis.T,
-                target.prior.natural(given.theta, draws[:, 0]),
-            ]
-            found.append(
-                np.hstack(values + [p.values(given.effects, effects)[:, 0] for p in parts])
-            )
-        return pd.DataFrame(np.concatenate(found), columns=names, copy=False)
+            beta, own = draws[:, 0], [p.values(given.effects, effects)[:, 0] for p in parts]
+            values = [beta @ self._model.basis.T, target.prior.natural(given.theta, beta), *own]
+            out[start : (start := start + len(beta))] = np.hstack(values)
+        return pd.DataFrame(out, columns=names, copy=False)
 
     def to_arviz(self, n: int = 1000, seed: int | Generator | None = 0, *, chains: int = 2) -> Any:
         """``n`` draws in each of some chains, as the ``xarray.DataTree`` that ArviZ reads.
