@@ -1,5 +1,6 @@
 """Families for measurements and proportions."""
 
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from longmix.families.family import Family, Observed, Predictors, Size
 from longmix.families.jets import Jet
 
 
+@dataclass(frozen=True)
 class Gaussian(Family):
     """Var = sd^2 / weight."""
 
@@ -21,9 +23,17 @@ class Gaussian(Family):
     dispersion = "sd(residual)"
     precision_weights = True
 
+    positive: bool = False
+    """Whether a negative mean has no density."""
+
+    def for_positive_responses(self) -> Family:
+        # Beyond a link's pole the means are negative, and rows that stray there never come back.
+        return replace(self, positive=self.link.has_pole)
+
     def kernel(self, data: Observed, *predictors: Jet) -> Jet:
         eta, log_sd = predictors
-        error = self.link.mean(eta) - data.y
+        mean = self.link.log_mean(eta).apply(series.exp) if self.positive else self.link.mean(eta)
+        error = mean - data.y
         precision = (log_sd * -2.0).apply(series.exp) * self.size(None, data.weights)
         return error * error * (precision * -0.5)
 

@@ -173,6 +173,10 @@ class Family(ABC):
         """Roughly the log dispersion that gives these moments, from which a search starts."""
         return 0.0
 
+    def for_positive_responses(self) -> "Family":
+        """The family to fit if no response is negative."""
+        return self
+
     def weigh(self, data: Observed, density: Jet) -> Jet:
         """The log density times its weights, unless they are precisions and so part of it."""
         return density if data.weights is None or self.precision_weights else density * data.weights

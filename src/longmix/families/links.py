@@ -22,6 +22,8 @@ class Link(ABC):
     """What exp(coefficient) compares: "odds", "mean" or "hazard"."""
     only_positive: ClassVar[bool] = False
     """Whether no predictor gives a negative mean, though means have no upper limit."""
+    has_pole: ClassVar[bool] = False
+    """Whether the mean changes sign by passing through infinity."""
 
     @abstractmethod
     def __call__(self, mu: Array) -> Array:
@@ -78,6 +80,7 @@ class Log(Link):
 
 class Inverse(Link):
     name = "inverse"
+    has_pole = True
     unit_free = False
 
     def __call__(self, mu: Array) -> Array:

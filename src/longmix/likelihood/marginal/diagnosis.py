@@ -144,13 +144,21 @@ def failure(climber: Climber, found: Summit) -> str:
     name, theta = model.coding.response.name, climber.x(found.point)[climber.surface.lead :]
     if not model.family.discrete and abs(theta[model.slices[len(model.terms)].start]) > 20:
         return _exact_fit(name)
-    if link.name != model.family.links[0] and (not link.unit_free or link.name == "log"):
+    bounded = not link.unit_free or (link.name == "log" and model.family.support == "binomial")
+    if link.name != model.family.links[0] and bounded:
         return (
             f"The search was stopped by means at the edge of the range of {name}, which "
             f"link={link.name!r} does not keep them from. Use link={model.family.links[0]!r}."
         )
+    if model.terms and found.nodes == 1 and found.at_pole and model.family.support not in CHANCES:
+        return (
+            "The search ran up a pole of Laplace's approximation, where some unit's likelihood "
+            'is flat in its effects. Use quadrature="auto" if the terms are plain and nested, or '
+            "try fewer random effects."
+        )
     hessian = climber.evaluate(found.point, found.nodes, "exact").hessian
-    if hessian is None or not np.isfinite(hessian).all():
+    structured = not all(isinstance(block, Cholesky) for block in model.terms)
+    if structured and (hessian is None or not np.isfinite(hessian).all()):
         return (
             "The search ended where the covariance of the effects stops being positive definite. "
             "The data may be too few for it: try a structure with fewer parameters, such as ar1."

@@ -1,6 +1,6 @@
 """The marginal likelihood of a design: which integrator it takes, its maximum and information."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -182,12 +182,15 @@ class MarginalLikelihood:
         parts = self.design.parts.transform(IndependentIntegrator, model)
         return Surface(model, parts, self.design.nobs)
 
-    def _plain_starts(self) -> Iterator[Array]:
+    def _plain_starts(self) -> Iterable[Array]:
         """Ever more cautious ones, since a link may have no density at the boldest."""
-        model = self._plain.model
-        for trust in (0.5, 0.1, 0.0) if model.family.discrete else (1.0, 0.5, 0.1, 0.0):
-            beta = starts.first_coefficients(self.design, model, self.outline, trust)
-            yield np.concatenate([beta, starts.first_theta(self.design, model, self.outline, beta)])
+        given, family = (self.design, self._plain.model, self.outline), self.model.family
+        trusts = (0.5, 0.1, 0.0) if family.discrete else (1.0, 0.5, 0.1, 0.0)
+        found = (starts.moment_start(*given, trust) for trust in trusts)
+        if family.link.has_pole:
+            # A bold start may leave rows beyond the pole, with a density but no way back.
+            return _ranked(self._plain, list(found))
+        return found
 
     def _likeliest(self, beta: Array, others: Array) -> list[Array]:
         """Starts for a continuous response, from the plain fit's beta and other parameters.
@@ -195,17 +198,14 @@ class MarginalLikelihood:
         Large effects can send that fit far astray, and a link can make outliers that spoil least
         squares and the moments. Where they disagree, the likelihood ranks them.
         """
-        given, P = (self.design, self.model, self.outline), len(beta)
-        candidates = [
-            np.concatenate([b, starts.first_theta(*given, b)])
-            for b in (starts.first_coefficients(*given, trust=1.0), beta)
-        ]
-        apart = np.abs(np.subtract(*candidates) / self.surface.units).max()
-        if apart < _APART and np.abs(candidates[1][P:][self.model.is_loading]).max(initial=0) < 2:
-            return candidates[1:]
-        candidates.append(np.concatenate([beta, *(t.start() for t in self.model.terms), others]))
-        values = [self.surface.at(x, 1).value for x in candidates]
-        return [candidates[place] for place in np.argsort(values)]
+        given = (self.design, self.model, self.outline)
+        theta = starts.first_theta(*given, beta)
+        usual, bold = np.append(beta, theta), starts.moment_start(*given, trust=1.0)
+        apart = np.abs((usual - bold) / self.surface.units).max()
+        if apart < _APART and (np.abs(theta[self.model.is_loading]) < 2 * _APART).all():
+            return [usual]
+        neutral = np.concatenate([beta, *(term.start() for term in self.model.terms), others])
+        return _ranked(self.surface, [bold, usual, neutral])
 
     def _ladder(self) -> tuple[int, ...]:
         if not self.model.terms or (self.quadrature == "auto" and not self.can_integrate):
@@ -258,6 +258,11 @@ class MarginalLikelihood:
                 "approximate. Very large variances do this, as when few units' responses vary."
             ]
         return diagnosis.poor_laplace(self, estimate.theta) if estimate.nodes == 1 else []
+
+
+def _ranked(surface: Surface, points: list[Array]) -> list[Array]:
+    """The likeliest first, and last any without a likelihood."""
+    return [points[place] for place in np.argsort([surface.at(x, 1).value for x in points])]
 
 
 def _point(estimate: Estimate) -> Array:

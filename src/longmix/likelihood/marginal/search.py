@@ -22,8 +22,8 @@ _SETTLED_ROWS = 2_000
 _MANY_ROWS = 20_000
 # Second maxima belong to small samples, where more starts are also cheap.
 _AFFORDABLE_ROWS = 5_000
-# A pole has a gradient steeper than the first, and seldom adds more than the second to the height.
-_POLE, _FAR_HIGHER = 100.0, 5.0
+# A pole seldom adds more than this to the log-likelihood.
+_FAR_HIGHER = 5.0
 # The gain still promised where a climb stops that is only on the way to another.
 _ROUGH = 0.1
 # A quasi-Newton step near a maximum cuts the promised gain by at least about this factor.
@@ -67,11 +67,8 @@ def search(
 
 
 def _beats(other: Summit, found: Summit) -> bool:
-    # Where a density is not log-concave, a mode's curvature can vanish. Laplace's approximation
-    # then has a pole, which is no rival to a maximum.
-    at_pole = not found.converged and np.abs(found.gradient).max() > _POLE
     margin = 0.0 if found.converged and other.nodes == found.nodes else 1e-3
-    return other.converged and (at_pole or other.value < found.value + margin)
+    return other.converged and (found.at_pole or other.value < found.value + margin)
 
 
 def _ascend(
@@ -93,11 +90,10 @@ def _ascend(
     if not np.isfinite(found.value):
         return found, moved
     point = _polished(climber, found, tolerance) if found.converged else found.point
-    top = climber.finish(point, found.nodes, tolerance)
-    if tolerance > TIGHT and not top.sharp:
-        top = climber.finish(top.point, top.nodes, TIGHT)
-    # A climb loses height only if the effects' modes were lost, as at the edge of a link's range.
-    return top if top.value < found.value + 1 else replace(found, converged=False), moved
+    found = climber.finish(point, found, tolerance)
+    if tolerance > TIGHT and not found.sharp:
+        found = climber.finish(found.point, found, TIGHT)
+    return found, moved
 
 
 def _polished(climber: Climber, found: Summit, tolerance: float) -> Array:

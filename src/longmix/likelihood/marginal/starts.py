@@ -20,6 +20,7 @@ class Outline:
 
     mean: float
     variance: float
+    lowest: float
     mean_trials: float
     largest_trials: float
     weight: float
@@ -38,10 +39,10 @@ def outline(design: Design) -> Outline:
     if get_family(spec.family, spec.link).precision_weights:
         weight, precision = design.nobs, np.exp(logs / design.nobs)
     mean = total / design.nobs
-    squares, largest = zip(*design.parts.map(_spread, mean), strict=True)
+    squares, lowest, largest = zip(*design.parts.map(_spread, mean), strict=True)
     shares = (counts + 0.5) / (counts + 0.5).sum()
     variance, trials = sum(squares) / design.nobs, trials / design.nobs
-    return Outline(mean, variance, trials, max(largest), weight, precision, shares)
+    return Outline(mean, variance, min(lowest), trials, max(largest), weight, precision, shares)
 
 
 def _totals(rows: Rows, categories: int) -> tuple[float, float, float, float, Array]:
@@ -52,15 +53,17 @@ def _totals(rows: Rows, categories: int) -> tuple[float, float, float, float, Ar
     return y.sum(), weight, logs, trials, counts.astype(float)
 
 
-def _spread(rows: Rows, mean: float) -> tuple[float, float]:
-    deviations = rows.y_per_trial - mean
-    return float(deviations @ deviations), 1.0 if rows.trials is None else rows.trials.max()
+def _spread(rows: Rows, mean: float) -> tuple[float, float, float]:
+    y, trials = rows.y_per_trial, 1.0 if rows.trials is None else rows.trials.max()
+    return float((y - mean) @ (y - mean)), y.min(), trials
 
 
 def build_model(design: Design, seen: Outline) -> Model:
     coding, spec = design.coding, design.coding.spec
     family = get_family(spec.family, spec.link, spec.zero_inflation is not None)
     check_pairings(design, family, seen)
+    if seen.lowest >= 0:
+        family = family.for_positive_responses()
     others: list[Block] = []
     if family.dispersion is not None:
         centre = family.match_dispersion(seen.mean, max(seen.variance, 1e-300) * seen.precision)
@@ -86,14 +89,15 @@ def _scale(family: Family, seen: Outline) -> float:
     return min(1.0, 100 * spread) if family.link.unit_free else spread
 
 
-def first_coefficients(design: Design, model: Model, seen: Outline, trust: float) -> Array:
-    """Least squares on the link's scale, for responses drawn toward their mean by 1 - trust."""
+def moment_start(design: Design, model: Model, seen: Outline, trust: float) -> Array:
+    """x by least squares on the link's scale, for responses drawn toward their mean by 1 - trust."""
     family = model.family
     levels = np.log(seen.shares[1:] / seen.shares[0]) if model.means else np.zeros(1)
     use_y = family.support not in CATEGORICAL
     parts = design.parts.map(_normal_equations, family, seen.mean if use_y else None, levels, trust)
     XX, Xz = add_up(parts)
-    return np.linalg.lstsq(XX, Xz)[0].T.ravel() if np.isfinite(Xz).all() else np.nan * Xz.ravel()
+    beta = (np.linalg.lstsq(XX, Xz)[0] if np.isfinite(Xz).all() else np.nan * Xz).T.ravel()
+    return np.append(beta, first_theta(design, model, seen, beta))
 
 
 def _normal_equations(

@@ -18,6 +18,7 @@ from longmix.parallel import Chunks, add_up, keep_freed_memory
 _STEP = 4e-6
 _REMEMBERED = 6
 _MOST_ROUNDS = 10
+_POLE = 100.0
 # Further than this many SEs from the maximum, a new seed beats an update, but only so often.
 _FAR, _MOST_SEEDS = 5.0, 4
 
@@ -94,6 +95,15 @@ class Summit:
         """Whether it is a maximum with no flat direction."""
         return self.converged and bool((np.linalg.eigvalsh(self.hessian) > 0.05).all())
 
+    @property
+    def at_pole(self) -> bool:
+        """Whether it lies on a spike, which is no rival to a maximum.
+
+        Laplace's approximation has one where a mode's curvature vanishes, as it can if the
+        density is not log-concave.
+        """
+        return not self.converged and bool(np.abs(self.gradient).max() > _POLE)
+
 
 class Climber:
     """Searches in unit-free coordinates: beta's free directions, then the chart's."""
@@ -162,18 +172,20 @@ class Climber:
         converged = bool(end.converged[0])
         return Summit(end.x[0], nodes, end.value[0], end.gradient[0], end.hessian[0], converged)
 
-    def finish(self, point: Array, nodes: int, tolerance: float) -> Summit:
-        """Climb until the exact Hessian confirms a maximum, or nothing more can be gained."""
-        before = np.inf
+    def finish(self, point: Array, near: Summit, tolerance: float) -> Summit:
+        """Climb from a point ``near`` a summit until the exact Hessian confirms a maximum.
+
+        It stops short of one where nothing more can be gained.
+        """
         for attempt in range(_MOST_ROUNDS):
             # Quasi-Newton steps crawl where the curvature keeps changing, as toward a limit.
             later: Curvature = "exact" if attempt > 1 else None
-            found = self.climb(point, nodes, tolerance, "exact", later)
-            if not np.isfinite(found.value):
-                # At the very edge of the likelihood's domain there is a value but no Hessian.
-                return replace(self.climb(point, nodes, tolerance, most_steps=0), converged=False)
+            found = self.climb(point, near.nodes, tolerance, "exact", later)
+            if not found.value < near.value + 1:
+                # At a pole or the edge of a link's range, the Hessian or the modes can be lost.
+                return replace(near, converged=False)
             confirmed = found.converged and (later or np.array_equal(found.point, point))
-            if confirmed or (later and before - found.value < 1e-7):
+            if confirmed or (later and near.value - found.value < 1e-7):
                 break
-            point, before = found.point, found.value
+            point, near = found.point, found
         return found
