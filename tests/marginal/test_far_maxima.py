@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from marginal.cohorts import likelihood_of
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import longmix as lx
 from benchmarks.differential.designs import draw
@@ -55,6 +55,30 @@ def test_a_rejected_step_leaves_no_mode_across_an_inverse_links_pole():
     assert fit.loglik == pytest.approx(exact, abs=0.01)
     assert fitted(3, 1304).loglik == pytest.approx(159.7084, abs=1e-3)
     assert fitted(3, 1562).loglik == pytest.approx(79.4687, abs=1e-3)
+
+
+@pytest.mark.parametrize("negative_rows", [0, 1])
+def test_an_inverse_link_starts_no_row_beyond_its_pole(negative_rows):
+    data = draw(5, 590).data.copy()
+    data.loc[data["y"].nsmallest(negative_rows).index, "y"] *= -1
+    fit = lx.fit("y ~ time", data, link="inverse")
+    time, y = data["time"] - data["time"].mean(), data["y"]
+    least = optimize.least_squares(lambda b: y - 1 / (b[0] + b[1] * time), [1 / y.mean(), 0])
+    np.testing.assert_allclose(y - fit.fitted, least.fun, atol=1e-5)
+
+
+def test_a_latent_process_may_belong_to_a_few_occasions():
+    # Without the second and fourth occasions' SDs, the others' effects are one and the same.
+    fit = fitted(1, 1868)
+    assert fit.loglik > -72.299
+    assert fit.parameters["estimate"].iloc[-1] == pytest.approx(1)
+
+
+def test_a_search_that_ends_on_a_pole_says_so():
+    with pytest.raises(lx.ConvergenceError, match="pole of Laplace's approximation"):
+        fitted(2, 1727)
+    # Here the first climb ends on one, and the others at the maximum that glmmTMB 1.1.14 finds.
+    assert fitted(1, 586).loglik == pytest.approx(-221.0833, abs=1e-3)
 
 
 def test_outliers_on_the_scale_of_the_link_do_not_spoil_the_start():

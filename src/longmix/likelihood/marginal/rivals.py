@@ -39,6 +39,8 @@ def other_starts(
         yield from (_resized(model, first, size) for size in (3.0, 0.2))
     if serial:
         yield from (_resized(model, first, 1.0, strength) for strength in (-0.5, 0.9))
+        # From here only the occasions that agree grow, as in a maximum of rank one.
+        yield _resized(model, first, 0.2, 0.99)
     if model.terms and model.family.dispersion is not None:
         yield quieter(model, inside)
     if model.family.inflated:

@@ -90,7 +90,7 @@ def _scale(family: Family, seen: Outline) -> float:
 
 
 def moment_start(design: Design, model: Model, seen: Outline, trust: float) -> Array:
-    """x by least squares on the link's scale, for responses drawn toward their mean by 1 - trust."""
+    """x by least squares on the link's scale, with y drawn toward its mean by 1 - trust."""
     family = model.family
     levels = np.log(seen.shares[1:] / seen.shares[0]) if model.means else np.zeros(1)
     use_y = family.support not in CATEGORICAL
