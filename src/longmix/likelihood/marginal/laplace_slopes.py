@@ -60,7 +60,8 @@ def fixed_products(mode: Step, W: Array) -> tuple[Array, Array]:
     right, gram = np.empty((B, M, len(X), mode.system.size)), np.empty((B, M, len(X), M, len(X)))
     for mean in range(M):
         WX = W[:, mean, None] * X[:, None]
-        right[:, mean], gram[:, mean] = mode.system.collect(WX), WX @ X.T
+        right[:, mean] = mode.system.collect(WX)
+        gram[:, mean] = np.tensordot(WX, X, (-1, -1))
     P = M * len(X)
     return right.reshape(B, P, mode.system.size), gram.reshape(B, P, P)
 

@@ -106,7 +106,9 @@ class Grid:
         widths = tuple(level.effects.stop - level.effects.start for level in self.levels)
         psi, (top, *within) = _nested_rule(self.nodes, widths)
         inner = len(psi) // len(top)
-        count = max(_CELLS // (inner * mode.eta.size), 1)
+        # Densities with further predictors hold several times as many temporaries.
+        cells = _CELLS // 3 if mode.density.others else _CELLS
+        count = max(cells // (inner * mode.eta.size), 1)
         # Both are linear in ψ, so that one product gives them at every node.
         loadings = mode.columns.spread(transposed(self.loading))
         eta = np.stack([mode.eta, *loadings], axis=1)
