@@ -77,6 +77,12 @@ def test_the_sequence_is_sobols():
     assert (np.sort(cells, axis=0) == np.arange(64)[:, None]).all()
 
 
+def test_dimensions_past_the_table_are_unrelated():
+    z = sobol.normal_points(0, 4096, 210)
+    assert np.abs(np.corrcoef(z.T) - np.eye(210)).max() < 0.1
+    assert np.array_equal(z[700:900], sobol.normal_points(700, 900, 210))
+
+
 def test_condensed_nodes_keep_two_moments():
     points, weights = sobol.normal_points(0, 1024, 3), np.random.default_rng(0).random(1024)
     nodes = Nodes(points**3, weights / weights.sum(), np.zeros(1024, int))

@@ -7,6 +7,7 @@ error included. A chain needs only short steps to suit the posterior.
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy.special import expit
 
 from longmix.arrays import Array
 from longmix.posterior.proposal import Component, root_of, shrunken, weighted_moments
@@ -52,8 +53,6 @@ def bridged(log_density: Callable[[Array], Array], draws: Array) -> float:
 
     Half of the draws fit that proposal, which would otherwise flatter them.
     """
-    from scipy.special import expit
-
     fitting, own = draws[:, ::2], draws[:, 1::2]
     fitting, own = (half.reshape(-1, draws.shape[-1]) for half in (fitting, own))
     mean, covariance = weighted_moments(fitting, np.ones(len(fitting)))

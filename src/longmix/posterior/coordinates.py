@@ -184,12 +184,14 @@ def log_volume(phi: Array, m: int) -> Array:
 def lower_triangle(entries: Array, m: int) -> Array:
     """Identity matrices with these entries below the diagonal, column by column."""
     A = np.tile(np.eye(m), (len(entries), 1, 1))
-    A[:, *_pairs(m)] = entries
+    row, column = _pairs(m)
+    A[:, row, column] = entries
     return A
 
 
 def below(A: Array) -> Array:
-    return A[:, *_pairs(A.shape[-1])]
+    row, column = _pairs(A.shape[-1])
+    return A[:, row, column]
 
 
 def _pairs(m: int) -> tuple[np.ndarray, ...]:

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from longmix.arrays import Array
+from longmix.likelihood.marginal.nodes import log_sum
 from longmix.posterior.nodes import Integration, Nodes
 from longmix.posterior.proposal import (
     Component,
     adapted,
     effective_size,
     log_mixture,
-    log_sum_exp,
-    normalised,
     root_of,
     weighted_moments,
 )
@@ -58,7 +58,7 @@ def fitted(target: Target, nodes: Nodes) -> Fitted:
     for batch in target.batches(len(nodes.points)):
         found, weights = target.row_moments(nodes.points[batch]), nodes.weights[batch]
         origin = origin if origin.size else found.mean_log[0]
-        log_mean = np.logaddexp(log_mean, log_sum_exp(found.log_mean + np.log(weights)[:, None]))
+        log_mean = np.logaddexp(log_mean, log_sum([found.log_mean + np.log(weights)[:, None]]))
         moved = found.mean_log - origin
         terms = (moved, moved**2 + found.variance_log, found.centre)
         sums = [total + np.tensordot(weights, x, 1) for total, x in zip(sums, terms, strict=True)]
@@ -71,8 +71,8 @@ def validated(target: Target, nodes: Nodes, integration: Integration) -> Validat
     """The posterior without a row is the whole one over that row's density given the others."""
     log_total = log_squares = np.full(target.design.nobs, -np.inf)
     for heights, _ in _reweighted(target, nodes, cdf=False):
-        log_total = np.logaddexp(log_total, log_sum_exp(heights))
-        log_squares = np.logaddexp(log_squares, log_sum_exp(2 * heights))
+        log_total = np.logaddexp(log_total, log_sum([heights]))
+        log_squares = np.logaddexp(log_squares, log_sum([2 * heights]))
     log_cpo, sizes = -log_total, np.exp(2 * log_total - log_squares)
     unstable = sizes < min(_STABLE * effective_size(nodes.weights), _ENOUGH)
     affordable = int(_REDO_WORK / (_REDO_NODES * (target.cost + 20 * target.row_cost)))
@@ -88,7 +88,7 @@ def pit(target: Target, nodes: Nodes) -> Array:
     """The probability, given the other rows, of a response no larger than each one."""
     log_total, mean = np.full(target.design.nobs, -np.inf), np.zeros(target.design.nobs)
     for heights, below in _reweighted(target, nodes, cdf=True):
-        before, log_total = log_total, np.logaddexp(log_total, log_sum_exp(heights))
+        before, log_total = log_total, np.logaddexp(log_total, log_sum([heights]))
         mean = mean * np.exp(before - log_total) + (np.exp(heights - log_total) * below).sum(0)
     return np.clip(mean, 0, 1)
 
@@ -120,9 +120,9 @@ def _without(target: Target, nodes: Nodes, row: int) -> tuple[float, float]:
         own = np.concatenate([piece.log_density[:, row] for piece in pieces])
         log_weights = whole - own - log_mixture(components, points)
         log_weights[~np.isfinite(log_weights)] = -np.inf
-        weights = normalised(log_weights)
+        weights = softmax(log_weights)
         if (size := effective_size(weights)) > 0.3 * len(weights):
             break
         components = adapted(components, points, log_weights, modes)
-    log_evidence = log_sum_exp(log_weights) - np.log(sum(map(len, parts)))
+    log_evidence = log_sum([log_weights]) - np.log(sum(map(len, parts)))
     return float(log_evidence), size

@@ -25,7 +25,9 @@ class Interpolator:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.error = 0.0
+        # Other families spend longer on a unit of cost: in finding modes, and in gamma functions.
+        slowness = 1 if not target.lead else 40 if target.model.others else 8
+        self.error, self._cost = 0.0, slowness * target.cost
         self._seen: list[tuple[Array, Array, Array]] = []
         self._spline: Spline | None = None
         self._floor, self._knots, self._share_exact = -np.inf, 0, 1.0
@@ -46,12 +48,10 @@ class Interpolator:
         return found
 
     def _refit(self, count: int, d: int) -> None:
-        # Other families spend several times as long on each unit of cost, in finding modes.
-        cost = self.target.cost * (8 if self.target.lead else 1)
         # The fit then takes about a third as long as the exact values that it may save.
-        wanted = int(min(np.cbrt(20 * count * self._share_exact * cost), _MOST_KNOTS))
+        wanted = int(min(np.cbrt(20 * count * self._share_exact * self._cost), _MOST_KNOTS))
         fewest = max(4 * d * (d + 3), 1.2 * self._knots, 150)
-        if cost < _NODE_COST or min(wanted, sum(len(x) for x, _, _ in self._seen)) < fewest:
+        if self._cost < _NODE_COST or min(wanted, sum(len(x) for x, _, _ in self._seen)) < fewest:
             return
         x, log_prior, found = map(np.concatenate, zip(*self._seen, strict=True))
         floor = found.max() - _DEPTH - d

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import ndtr
 
 from longmix.arrays import Array
 from longmix.likelihood.gaussian.criterion import Criterion, Profile
@@ -98,8 +99,6 @@ class LinearTarget(Target):
         return (log_W - distance**2 * np.exp(log_W)) / 2 - self._log_unit
 
     def left_out(self, points: Array, cdf: bool) -> LeftOut:
-        from scipy.special import ndtr
-
         _, precision, slope = self._left_out(points)
         # A row that alone informs a coefficient with a flat prior cannot be predicted at all.
         precision = np.maximum(precision, 1e-300)

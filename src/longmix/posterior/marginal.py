@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from longmix.arrays import Array
-from longmix.errors import ModelError, check_count
+from longmix.errors import ModelError, check_count, check_share
 from longmix.simulation import generator
 
 COLUMNS = ("mean", "sd", "q2.5", "q50", "q97.5", "mode")
@@ -76,8 +76,7 @@ class Marginal:
 
     def hpd(self, conf_level: float = 0.95) -> tuple[float, float]:
         """The shortest interval that has this probability."""
-        if not (np.ndim(conf_level) == 0 and 0 < _numbers("hpd", conf_level) < 1):
-            raise ModelError(f"conf_level={conf_level!r} must lie between 0 and 1, such as 0.95.")
+        check_share("conf_level", conf_level, 0.95)
         below = np.linspace(0, 1 - conf_level, 4001)
         lower, upper = self.quantile(below), self.quantile(np.minimum(below + conf_level, 1))
         widths = upper - lower

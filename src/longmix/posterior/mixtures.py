@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from longmix.arrays import Array, Codes
 from longmix.posterior.marginal import LEVELS, Marginal
@@ -62,8 +63,6 @@ class Mixture:
 
     def quantile(self, level: float) -> Array:
         """By Newton's method on the probit of the distribution function, within a bracket."""
-        from scipy.special import ndtr, ndtri
-
         wanted, reach = ndtri(level), self.sd / np.sqrt(min(level, 1 - level))
         x, low, high = self.mean + wanted * self.sd, self.mean - reach, self.mean + reach
         for _ in range(60):

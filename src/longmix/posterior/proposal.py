@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from longmix.arrays import Array, Codes
+from longmix.likelihood.marginal.nodes import log_sum
 from longmix.simulation.sobol import normal_points
 
 _MOST_PARTS = 4
@@ -21,6 +23,8 @@ class Component:
     """The number of the posterior's mode that it serves."""
     share: float = 1.0
     """A power of 2, up to 1: its number of nodes beside the largest component's."""
+    generation: int = 0
+    """Each has its own points. Those that a mixture was fitted to would flatter it."""
 
     @property
     def _bend(self) -> float:
@@ -28,7 +32,7 @@ class Component:
         return 0.45 / len(self.centre) ** 0.25
 
     def points(self, start: int, stop: int, stream: int) -> Array:
-        u = normal_points(start, stop, len(self.centre), stream)
+        u = normal_points(start, stop, len(self.centre), 64 * self.generation + stream)
         return self.centre + np.sinh(self._bend * u) / self._bend @ self.root.T
 
     def log_density(self, points: Array) -> Array:
@@ -40,18 +44,7 @@ class Component:
 def log_mixture(components: list[Component], points: Array) -> Array:
     total = sum(component.share for component in components)
     terms = [np.log(c.share / total) + c.log_density(points) for c in components]
-    return log_sum_exp(np.array(terms))
-
-
-def log_sum_exp(terms: Array) -> Array:
-    """Over the first axis."""
-    peak = terms.max(0)
-    return peak + np.log(np.exp(terms - peak).sum(0))
-
-
-def normalised(log_weights: Array) -> Array:
-    weights = np.exp(log_weights - log_weights.max())
-    return weights / weights.sum()
+    return log_sum([np.array(terms)])
 
 
 def effective_size(weights: Array) -> float:
@@ -81,12 +74,12 @@ def adapted(
 ) -> list[Component]:
     """A mixture fitted to the nodes of each mode, with one wide component for the tails."""
     found: list[tuple[float, Array, Array, int]] = []
-    total = log_sum_exp(log_weights)
+    total = log_sum([log_weights])
     for mode in np.unique(modes):
         own = (modes == mode) & np.isfinite(log_weights)
         if not own.any():
             continue
-        mass = float(np.exp(log_sum_exp(log_weights[own]) - total))
+        mass = float(np.exp(log_sum([log_weights[own]]) - total))
         first = next(component for component in old if component.mode == mode)
         weights = _tempered(log_weights[own], points.shape[1])
         mean, covariance = shrunken(points[own], weights, first.root @ first.root.T)
@@ -95,7 +88,7 @@ def adapted(
         found.append((mass / 12, mean, (1 + 3 / np.sqrt(len(mean))) * covariance, int(mode)))
     sizes = shares(np.array([mass for mass, *_ in found]))
     return [
-        Component(mean, root_of(covariance), mode, size)
+        Component(mean, root_of(covariance), mode, size, old[0].generation + 1)
         for (_, mean, covariance, mode), size in zip(found, sizes, strict=True)
     ]
 
@@ -104,7 +97,7 @@ def _tempered(log_weights: Array, dimensions: int) -> Array:
     """Weights flattened until enough nodes count. They lead part of the way to the posterior."""
     wanted = min(10 * dimensions, len(log_weights) / 4)
     for power in 0.8 ** np.arange(60):
-        if effective_size(weights := normalised(power * log_weights)) >= wanted:
+        if effective_size(weights := softmax(power * log_weights)) >= wanted:
             break
     return weights
 
@@ -142,5 +135,5 @@ def _mixture(
             distances = (((points - centre) @ np.linalg.inv(root).T) ** 2).sum(1)
             parts.append((float(own.sum()), centre, spread))
             terms.append(np.log(own.sum()) - np.log(np.diag(root)).sum() - distances / 2)
-        belonging = np.exp(np.array(terms) - log_sum_exp(np.array(terms)))
+        belonging = softmax(terms, axis=0)
     return parts

@@ -8,12 +8,12 @@ from longmix.arrays import Array
 from longmix.errors import ConvergenceError
 from longmix.likelihood.marginal.density import RowModel
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
+from longmix.likelihood.marginal.nodes import log_sum
 from longmix.likelihood.marginal.quadrature import UnitNodes
 from longmix.likelihood.marginal.surface import call
 from longmix.likelihood.optimiser import Evaluation
 from longmix.posterior.generalised import PlainTarget, below, cavity_left_out, density_moments
 from longmix.posterior.propagation import Propagation
-from longmix.posterior.proposal import log_sum_exp
 from longmix.posterior.target import LeftOut, RowMoments
 from longmix.priors import Priors
 
@@ -91,7 +91,8 @@ class QuadratureTarget(PlainTarget):
         x = self.x(points)
         rules = _WIDE_NODES.get(self.likelihood.dimensions, [0])
         for nodes in sorted({max(self._fine, nodes) for nodes in rules}):
-            found = self._reweighted(x, nodes, cdf)
+            batches = self.batches(len(x), 2 * (nodes // self._fine) ** self.likelihood.dimensions)
+            found = np.hstack([self._reweighted(x[batch], nodes, cdf) for batch in batches])
             if found[2].max() < _NONE_AT_THE_EDGE:
                 break
         if (far := ~(found[2] < _MOST_AT_THE_EDGE)).any():
@@ -106,7 +107,7 @@ class QuadratureTarget(PlainTarget):
             # Without the row its density is 1 / E[1 / p], and the weights are over p.
             shares = panel.weights[:, :, None]
             heights = np.where(shares > 0, np.log(shares) - panel.log_density, -np.inf)
-            total = log_sum_exp(heights)
+            total = log_sum([heights])
             weights = np.exp(heights - total)
             found = np.array([-total, 0 * total, _at_the_edge(panel, weights)])
             if cdf:

@@ -6,10 +6,12 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
+from scipy.special import softmax
 
 from longmix.arrays import Array, Codes
 from longmix.errors import ConvergenceError
 from longmix.likelihood.chart import LINKS
+from longmix.likelihood.marginal.nodes import log_sum
 from longmix.posterior import chains
 from longmix.posterior.controls import Controls, controls, tail_steps
 from longmix.posterior.integrand import Integrand
@@ -20,8 +22,6 @@ from longmix.posterior.proposal import (
     adapted,
     effective_size,
     log_mixture,
-    log_sum_exp,
-    normalised,
     root_of,
     shares,
     weighted_moments,
@@ -67,32 +67,42 @@ class _Sample:
     def log_weights(self) -> Array:
         return self.log_density - self.log_proposal
 
+    @cached_property
+    def capped(self) -> Array:
+        """The weights, with none above √N times their mean: Ionides's truncation.
+
+        Their sum falls short of one by what it cuts off, which is nothing for a fair proposal.
+        """
+        return np.minimum(softmax(self.log_weights), len(self.points) ** -0.5)
+
     @property
     def efficiency(self) -> float:
-        return effective_size(normalised(self.log_weights)) / len(self.points)
+        return effective_size(softmax(self.log_weights)) / len(self.points)
 
     @cached_property
     def controls(self) -> Controls:
         if self.modes.any() or not self.components or self.points.size > _MOST_CONTROLLED:
             return Controls.none(len(self.points))
-        return controls(self.points, self.log_proposal, normalised(self.log_weights), self.linked)
+        return controls(
+            self.points, self.log_proposal, self.capped / self.capped.sum(), self.linked
+        )
 
     @cached_property
     def weights(self) -> Array:
-        return normalised(self.log_weights + np.log(self.controls.factors))
+        weights = self.capped * self.controls.factors
+        return weights / weights.sum()
 
     @property
     def log_evidence(self) -> float:
-        return float(
-            log_sum_exp(self.log_weights + np.log(self.controls.factors / len(self.points)))
-        )
+        factors = self.controls.factors / len(self.points)
+        return float(log_sum([self.log_weights + np.log(factors)]))
 
 
 def integrate(target: Target, peaks: list[Peak], tails: list[Peak]) -> Integration:
     """``tails`` belong to the first peak."""
     integrand = Integrand(target, peaks[0].point)
     centres = [integrand.mode(peak) for peak in peaks]
-    masses = normalised(np.array([peak.log_mass for peak in centres]))
+    masses = softmax(np.array([peak.log_mass for peak in centres]))
     components = [
         Component(peak.point, peak.root, mode, share)
         for mode, (peak, share) in enumerate(zip(centres, shares(masses), strict=True))
@@ -146,7 +156,7 @@ def _wanderings(integrand: Integrand, start: Component) -> Iterator[tuple[_Sampl
     while True:
         points += islice(rounds, max(len(points), 8))
         N = chains.CHAINS * len(points)
-        ranks, even = np.arange(N) % chains.CHAINS, np.zeros(N)
+        ranks, even = np.arange(N, dtype=float) % chains.CHAINS, np.zeros(N)
         linked = integrand.evaluate(stacked := np.vstack(points))[1]
         sample = _Sample([], chains.CHAINS, stacked, even, linked, even.astype(int), ranks)
         yield sample, chains.STEPS * (2 * N + chains.CHAINS * chains.WARM_UP)
@@ -157,7 +167,7 @@ def _late_guard(sample: _Sample) -> Component | None:
 
     Doubling would only halve that node's weight each time. Neighbours share it at once.
     """
-    weights = normalised(sample.log_weights)
+    weights = softmax(sample.log_weights)
     top = weights.argmax()
     if weights[top] * len(weights) < 8 or weights[top] ** 2 < 0.02 * weights @ weights:
         return None
@@ -229,7 +239,7 @@ def _errors(target: Target, sample: _Sample) -> tuple[float, float]:
     its link's scale. The second adds means and SDs on the natural scale, which may not exist.
     """
     weights, quarter = sample.weights, (sample.ranks * _QUARTERS // sample.size).astype(int)
-    plain = normalised(sample.log_weights)
+    plain, cut_off = sample.capped, 1 - sample.capped.sum()
     by_quarter = sample.controls.unfitted(1.0 * (quarter == np.arange(_QUARTERS)[:, None]))
     # The regression has used some of the nodes' freedom.
     factor = np.sqrt(_QUARTERS) / (1 - sample.controls.whitening.shape[1] / len(plain))
@@ -242,7 +252,7 @@ def _errors(target: Target, sample: _Sample) -> tuple[float, float]:
 
     z = np.clip(_standardised(sample.linked, weights), -4, 4)
     evidence = scatter(by_quarter @ plain[:, None])
-    robust = max(error(z), error(z * z / 2), error(tail_steps(z)), evidence)
+    robust = max(error(z), error(z * z / 2), error(tail_steps(z)), evidence, 2 * cut_off)
     pieces = zip(target.model.parameters, sample.linked[:, target.lead :].T, strict=True)
     natural = [
         LINKS[p.kind][1](x if p.kind == "real" else np.clip(x, -150, 150)) for p, x in pieces

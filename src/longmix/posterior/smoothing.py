@@ -7,10 +7,12 @@ they show a need. Smooth moments are what evenly spread nodes integrate best.
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import ndtr
 
 from longmix.arrays import Array, Codes
+from longmix.likelihood.marginal.nodes import log_sum
 from longmix.posterior.marginal import Marginal
-from longmix.posterior.proposal import effective_size, log_sum_exp
+from longmix.posterior.proposal import effective_size
 
 _GRID = 1025
 _KNOTS = (0, 2, 4, 7, 11)
@@ -30,8 +32,6 @@ def smoothed(values: Array, weights: Array, groups: Sequence[Codes]) -> Marginal
 
 def _spline(values: Array, weights: Array) -> tuple[Array, Array]:
     """A grid, and the log density on it."""
-    from scipy.special import ndtr
-
     order = np.argsort(values)
     values, weights = values[order], weights[order] / weights.sum()
     mean = weights @ values
@@ -75,7 +75,7 @@ def _fitted(basis: Array, counts: Array, grid: Array) -> Array:
     wanted, value, step = counts @ basis, -np.inf, 0 * coefficients
     for _ in range(200):
         heights = basis @ (coefficients + step)
-        heights -= log_sum_exp(heights)
+        heights -= log_sum([heights])
         if not counts @ heights >= value:
             step /= 3
             continue

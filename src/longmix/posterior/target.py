@@ -20,6 +20,10 @@ from longmix.priors import Priors
 if TYPE_CHECKING:
     from longmix.likelihood.conditional import ConditionalEffects
 
+# A larger block's priors are independent, and the rest of its bend is small beside the data's
+# curvature. Only the diagonal is then worth differencing.
+_LARGE_BLOCK, _STEP = 60, 1e-3
+
 
 class Given(NamedTuple):
     """beta and the random effects at B points. They are normal, or nearly."""
@@ -165,7 +169,11 @@ class Target(ABC):
         for block, place in zip(prior.blocks, self.model.slices, strict=True):
             own = slice(lead + place.start, lead + place.stop)
             rest = partial(_less_prior, block, gradient[own], beta, point[own])
-            H[own, own] = second_differences(rest, block.view.size, 1e-3)
+            if (size := block.view.size) <= _LARGE_BLOCK:
+                H[own, own] = second_differences(rest, size, _STEP)
+            else:
+                axes = _STEP * np.eye(size)
+                H[own, own] = np.diag(rest(axes) + rest(-axes) - 2 * rest(0 * axes)) / _STEP**2
         return H
 
 

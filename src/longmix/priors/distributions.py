@@ -29,6 +29,11 @@ class Prior(ABC):
     def log_density(self, x: Array, kind: str) -> Array:
         """The log density of the coordinate x of a parameter of this kind."""
 
+    def __post_init__(self) -> None:
+        """Every number must be positive, unless a subclass says otherwise."""
+        for name, value in vars(self).items():
+            self._set(name, value)
+
     def __str__(self) -> str:
         numbers = ", ".join(f"{value:.4g}" for value in vars(self).values())
         return f"{type(self).__name__}({numbers})"
@@ -105,9 +110,6 @@ class HalfNormal(Prior):
     kinds = _POSITIVE
     sd: float
 
-    def __post_init__(self) -> None:
-        self._set("sd", self.sd)
-
     def log_density(self, x: Array, kind: str) -> Array:
         x = x - log(self.sd)
         return log(2 / pi) / 2 + x - np.exp(2 * x) / 2
@@ -120,10 +122,6 @@ class HalfT(Prior):
     kinds = _POSITIVE
     df: float
     scale: float
-
-    def __post_init__(self) -> None:
-        self._set("df", self.df)
-        self._set("scale", self.scale)
 
     def log_density(self, x: Array, kind: str) -> Array:
         x, half = x - log(self.scale) - log(self.df) / 2, (self.df + 1) / 2
@@ -154,10 +152,6 @@ class Gamma(Prior):
     kinds: ClassVar[tuple[str, ...]] = ("positive",)
     shape: float
     rate: float
-
-    def __post_init__(self) -> None:
-        self._set("shape", self.shape)
-        self._set("rate", self.rate)
 
     def log_density(self, x: Array, kind: str) -> Array:
         return _log_gamma_density(x, self.shape, self.rate)
@@ -195,9 +189,6 @@ class LKJ(Prior):
 
     kinds = ("correlation",)
     eta: float
-
-    def __post_init__(self) -> None:
-        self._set("eta", self.eta)
 
     def log_density(self, x: Array, kind: str) -> Array:
         """For a single correlation."""

@@ -24,15 +24,20 @@ _TABLE = """
 
 
 def normal_points(start: int, stop: int, dimensions: int, stream: int = 0) -> Array:
-    """Points ``start`` to ``stop`` as standard normal values. Each stream has its own scramble."""
+    """Points ``start`` to ``stop`` as standard normal values. Each stream has its own scramble.
+
+    Dimensions past the table are shuffled, each on its own: their margins stay even, and no two
+    are correlated but by chance.
+    """
     from scipy.special import ndtri
 
     generators, shift = _scrambled(dimensions, stream)
-    cells = np.empty((max(stop, 1), dimensions), np.int32)
+    bits, rng = max(stop - 1, 0).bit_length(), np.random.default_rng(stream)
+    cells = np.empty((2**bits, dimensions), np.int32)
     cells[0] = shift
-    for bit in range(max(stop - 1, 0).bit_length()):
-        later = cells[2**bit : 2 ** (bit + 1)]
-        np.bitwise_xor(cells[: len(later)], generators[:, bit], out=later)
+    for bit in range(bits):
+        later = np.bitwise_xor(cells[: 2**bit], generators[:, bit], out=cells[2**bit :][: 2**bit])
+        later[:, len(_TABLE) + 1 :] = rng.permuted(later[:, len(_TABLE) + 1 :], axis=0)
     return ndtri((cells[start:stop] + 0.5) / 2**_BITS)
 
 
@@ -47,11 +52,9 @@ def balanced_normals(nodes: int, count: int, dimensions: int) -> Array:
 
 @cache
 def directions(dimension: int) -> list[int]:
-    """The direction numbers m_k. Past the table they are random, which keeps each margin even."""
-    if dimension == 0:
+    """The direction numbers m_k."""
+    if not 0 < dimension <= len(_TABLE):
         return [1] * _BITS
-    if dimension > len(_TABLE):
-        return (2 * np.random.default_rng(dimension).integers(2 ** np.arange(_BITS)) + 1).tolist()
     head, first = _TABLE[dimension - 1].split(":")
     polynomial, m = int(head), [int(number) for number in first.split(",")]
     degree = len(m)
