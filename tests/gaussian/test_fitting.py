@@ -184,3 +184,15 @@ def test_no_held_range_beats_the_estimate(seed):
     model = {"formula": "y ~ time + (1 | id)", "data": data, "residual": "gau(time | id)"}
     held = [lx.fit(**model, hold={"range(time)": reach}).loglik for reach in (0.02, 0.3, 0.7, 1.3)]
     assert lx.fit(**model).loglik >= max(held) - 1e-7
+
+
+def test_a_search_on_average_information_does_not_zig_zag_where_the_model_is_wrong():
+    rng = np.random.default_rng(1)
+    sizes = np.maximum(1, (3 * rng.pareto(1, 400)).astype(int).clip(0, 1000))
+    unit = np.repeat(np.arange(400), sizes)
+    t = np.arange(len(unit)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    # Random slopes, which the model lacks, make the information far from the curvature.
+    y = rng.normal(size=400)[unit] + 0.15 * rng.normal(size=400)[unit] * t
+    data = pd.DataFrame({"id": unit, "t": t, "y": y + rng.normal(size=len(t))})
+    estimate = lx.fit("y ~ t + (1 | id)", data, residual="ar1(t | id)")._estimate
+    assert estimate.converged and estimate.evaluations < 20

@@ -147,7 +147,7 @@ class Chart:
                 return Evaluation(full.value, gradient)
             hessian = J @ full.hessian @ J.mT
             hessian[:, lead:, lead:] += self.bending(phi, full.gradient[:, lead:])
-            return Evaluation(full.value, gradient, hessian)
+            return Evaluation(full.value, gradient, hessian, full.rough)
 
         return restricted
 

@@ -11,6 +11,8 @@ from longmix.arrays import Array, Codes, Mask
 _NOISE_FLOOR = 5e-5
 # Points closer than this, in squared standard errors, lead to the same minimum.
 _SAME_BASIN = 0.2
+# After so many evaluations, a rough Hessian is corrected along steps that it misjudges so much.
+_PATIENCE, _MISJUDGED = 3, 0.02
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,9 @@ class Evaluation:
     value: Array
     gradient: Array
     hessian: Array | None = None
-    """(B, q, q), exact or not. The first evaluation needs one; a later None asks for BFGS."""
+    """(B, q, q). The first evaluation needs one; a later None asks for BFGS."""
+    rough: bool = False
+    """Whether the Hessian may be off by a factor, which makes a search zig-zag."""
 
 
 Objective = Callable[[Array, Codes], Evaluation]
@@ -93,13 +97,14 @@ def minimise(
             ratio = np.where(finite, np.where(blind, by_slope, fall) / gain, -1.0)
             radii[active] = _resized(radii[active], np.abs(step).max(1), ratio)
             taken = ratio > 1e-4
-            if trial.hessian is None:
-                learnt = finite & (ratio > -1)
-                change = trial.gradient - gradient[active]
-                members = active[learnt]
-                hessian[members] = _bfgs(hessian[members], step[learnt], change[learnt])
-            else:
+            learnt = finite & (ratio > -1)
+            if trial.hessian is not None:
                 hessian[active[taken]] = trial.hessian[taken]
+                correcting = trial.rough and evaluations > _PATIENCE
+                learnt &= correcting & (np.abs(ratio - 1) > _MISJUDGED)
+            if learnt.any():
+                members, change = active[learnt], trial.gradient - gradient[active]
+                hessian[members] = _bfgs(hessian[members], step[learnt], change[learnt])
             moved = active[taken]
             x[moved] += step[taken]
             value[moved], gradient[moved] = trial.value[taken], trial.gradient[taken]

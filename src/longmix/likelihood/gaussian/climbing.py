@@ -25,6 +25,8 @@ FEW_LEVELS = 40
 UNEVEN = 4.0
 _CHEAP_WORK = 12_000
 _AFFORDABLE_WORK = 2_000_000
+# A serial parameter with a smaller standard error than this needs no other starts.
+_PINNED = 0.03
 # Starts are scattered too below this many rows a parameter, unless the parameters are many.
 _FEW_ROWS, _MOST_SCATTERED = 20, 16
 # From this many rows on, a search stops within 0.002 SE of a well-determined maximum.
@@ -41,6 +43,8 @@ class Climber:
     ) -> None:
         self.likelihood, self.criterion, self.chart = likelihood, criterion, chart
         self.model, self.n = likelihood.model, likelihood.design.nobs
+        self._serial = np.array([parameter.role == "serial" for parameter in self.model.parameters])
+        self._cheap = self.n * len(self._serial) <= _CHEAP_WORK
         self.huge = False
         """Whether there is one response, with so many rows that a Hessian is worth reusing."""
         self.history: list[tuple[Array, Profile, Array]] = []
@@ -59,7 +63,8 @@ class Climber:
             _improve(found, vague, self._climb(found.x[vague, None], vague))
         doubtful = np.flatnonzero(self._doubtful(found, thinned) if thorough else ~found.converged)
         if doubtful.size and chart.free.any() and self.n * first.shape[1] <= _AFFORDABLE_WORK:
-            rivals = rival_starts(self.model, first[doubtful], chart.theta(found.x[doubtful]))
+            best, serial = chart.theta(found.x[doubtful]), not self._pinned(found, doubtful)
+            rivals = rival_starts(self.model, first[doubtful], best, serial)
             if rivals.size:
                 _improve(found, doubtful, self._challenge(found.x[doubtful], rivals, doubtful))
             if thorough and self._sparse:
@@ -144,16 +149,14 @@ class Climber:
 
     def _doubtful(self, found: Search, thinned: Mask) -> Mask:
         """Where another maximum is plausible enough to look for."""
-        model, holding = self.model, not self.chart.free.all()
-        serial = any(parameter.role == "serial" for parameter in model.parameters)
-        if (serial or holding) and self.n * len(model.parameters) <= _CHEAP_WORK:
+        model, holding, serial = self.model, not self.chart.free.all(), self._serial.any()
+        if (serial or holding) and self._cheap:
             return np.ones(len(found.x), bool)
         doubtful = ~is_sharp(found)
         if holding or doubtful.all():
             return doubtful
         sharp = np.flatnonzero(~doubtful)
-        variances = np.diagonal(np.linalg.inv(found.hessian[sharp]), axis1=1, axis2=2)
-        clearance = np.abs(found.x[sharp]) / np.sqrt(variances)
+        clearance = np.abs(found.x[sharp]) / _standard_errors(found.hessian[sharp])
         for number, block in enumerate(model.terms):
             if isinstance(block, Cholesky):
                 least = clearance[:, model.slices[number]][:, : block.k].min(1)
@@ -162,6 +165,12 @@ class Climber:
                     unusual = serial or levels < FEW_LEVELS or self._uneven(number)
                     doubtful[sharp] |= weak & (unusual | thinned[sharp])
         return doubtful
+
+    def _pinned(self, found: Search, responses: Codes) -> bool:
+        """Whether many rows fix the serial correlations so closely that they are in no doubt."""
+        if self._cheap or not (self.chart.free.all() and is_sharp(found)[responses].all()):
+            return False
+        return bool((_standard_errors(found.hessian[responses])[:, self._serial] < _PINNED).all())
 
     def _uneven(self, term: int) -> bool:
         """Whether one level of a term says far more of its effects than the average level."""
@@ -176,6 +185,10 @@ def _information(rows: Rows, term: int) -> tuple[float, float]:
     squares = np.einsum("nk,nk->n", Z, Z) * (1.0 if rows.weights is None else rows.weights)
     sums = np.bincount(rows.random[term].group, squares)
     return sums.max(), sums.sum()
+
+
+def _standard_errors(hessian: Array) -> Array:
+    return np.sqrt(np.diagonal(np.linalg.inv(hessian), axis1=1, axis2=2))
 
 
 def newton_step(hessian: Array, gradient: Array) -> Array:

@@ -99,7 +99,8 @@ class GaussianLikelihood:
             # A search ends where inference begins.
             curvature = Curvature(profile, hessian[0], found.sensitivity[0])
             self._curvature = ((self.method, theta.tobytes()), curvature)
-        return profile, Evaluation(profile.deviance / 2, found.gradient / 2, hessian)
+        rough = found.sensitivity.ndim == 3
+        return profile, Evaluation(profile.deviance / 2, found.gradient / 2, hessian, rough)
 
     def slope(self, theta: Array, criterion: Criterion) -> tuple[Profile, Evaluation]:
         """``evaluate`` without the Hessian, for one response."""

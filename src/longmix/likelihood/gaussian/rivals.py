@@ -13,13 +13,16 @@ _MOST_SIGNS = 8
 _SCATTERED = 24
 
 
-def rival_starts(model: Model, theta: Array, best: Array) -> Array:
+def rival_starts(model: Model, theta: Array, best: Array, serial: bool = True) -> Array:
     """Starts unlike the first, ``theta``, and the maximum that it led to, ``best``.
 
-    Both are (..., q), and the result is (..., starts, q).
+    Both are (..., q), and the result is (..., starts, q). Without ``serial``, none has other
+    serial correlations than the first.
     """
     first, best = np.atleast_2d(theta, best)
-    rivals = [*_shared_otherwise(model, first), *_correlated_otherwise(model, first, best)]
+    rivals = [*_shared_otherwise(model, first)]
+    if serial:
+        rivals += _correlated_otherwise(model, first, best)
     by_response = np.reshape(rivals, (-1, *first.shape)).swapaxes(0, 1)
     return by_response.reshape(*theta.shape[:-1], -1, first.shape[1])
 
