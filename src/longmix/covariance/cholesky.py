@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, Codes
 from longmix.covariance.blocks import VANISHED, Block, Parameter
 from longmix.errors import listing
 
@@ -105,9 +105,13 @@ class Cholesky(Block):
         least = 1e-3 * reference
         return np.where((self.rows == self.columns) & (np.abs(theta) < least), least, theta)
 
+    def ranks(self, theta: Array, reference: Array) -> Codes:
+        """How many of D's principal SDs have not vanished beside each ``reference``, (B,)."""
+        sds = np.linalg.svd(self.factor(theta), compute_uv=False)
+        return (sds > VANISHED * reference[:, None]).sum(1)
+
     def boundary(self, theta: Array, reference: float) -> dict[str, str]:
-        L = self.factor(theta[None])[0]
-        rank = int((np.linalg.svd(L, compute_uv=False) > VANISHED * reference).sum())
+        L, rank = self.factor(theta[None])[0], self.ranks(theta[None], np.array([reference]))[0]
         if rank == self.k:
             return {}
         names = [parameter.name for parameter in self.parameters]

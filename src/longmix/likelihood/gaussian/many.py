@@ -7,7 +7,6 @@ import numpy as np
 
 from longmix.arrays import Array, Mask
 from longmix.covariance import Cholesky
-from longmix.covariance.blocks import VANISHED
 from longmix.design import TermRows
 from longmix.likelihood.chart import Chart
 from longmix.likelihood.gaussian.climbing import (
@@ -70,15 +69,14 @@ def takes_gaps(likelihood: GaussianLikelihood) -> bool:
 
 def on_boundary(model: Model, theta: Array) -> Mask:
     """Which rows of theta have a parameter at an end of its range."""
-    doubtful = np.ones(len(theta), bool)
     ordinary = [block for block in model.terms if isinstance(block, Cholesky)]
-    if model.residual is not None and model.residual.scalar and len(ordinary) == len(model.terms):
-        # The test is slow a point at a time, and only a nearly singular factor can pass it.
-        doubtful[:], floor = False, 2 * VANISHED * np.exp(theta[:, -1])
-        for block, piece in zip(ordinary, model.split(theta), strict=False):
-            doubtful |= np.linalg.svd(block.factor(piece), compute_uv=False)[:, -1] < floor
-    doubtful[doubtful] = [bool(model.boundary(point)) for point in theta[doubtful]]
-    return doubtful
+    if model.residual is None or not model.residual.scalar or len(ordinary) < len(model.terms):
+        return np.array([bool(model.boundary(point)) for point in theta], bool)
+    # Only a singular factor can then be on the boundary, and a batch is tested at once.
+    singular = np.zeros(len(theta), bool)
+    for block, piece in zip(ordinary, model.split(theta), strict=False):
+        singular |= block.ranks(piece, np.exp(theta[:, -1])) < block.k
+    return singular
 
 
 def maximise_many(likelihood: GaussianLikelihood, Y: Array) -> Maxima:
