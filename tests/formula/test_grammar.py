@@ -103,6 +103,7 @@ def test_quoted_names_read_back(name):
         ("y ~ x * (1 | id)", "brackets of its own", 9),
         ("y ~ np.log(x)", "Did you mean 'log'", 4),
         ("y ~ __import__('os')", "not a function", 4),
+        ("Reaction (ms) ~ x", "back quotes: `Reaction .ms.`", 0),
         ("y ~ poly(x, 2.5)", "whole number", 12),
         ("y ~ ns(x, dff=3)", "Did you mean 'df'", 14),
         ("y ~ log(poly(x, 2))", "several columns", 8),

@@ -57,6 +57,8 @@ def checked(node: Node) -> Node:
     if node.value not in _SIGNATURES:
         unknown = f"{node.value}() is not a function that a formula can use."
         hint = suggestion(node.value.rpartition(".")[2], [*_SIGNATURES, *_MISPLACED])
+        if node.text[len(node.value)].isspace():
+            hint = f"If it is a column's name, put it in back quotes: `{node.text}`."
         raise Misplaced(_MISPLACED.get(node.value, f"{unknown} {hint}"), node.at)
     count = _SIGNATURES[node.value][0]
     options, args = _options(node), node.args[:count]
