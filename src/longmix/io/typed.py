@@ -2,11 +2,10 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -72,10 +71,9 @@ def _readstat(source: Source, options: Options) -> tuple[Columns, Labels]:
     # Stata's value labels come last, and ReadStat does not miss them.
     if source.content.startswith(b"<stata_dta>") and b"</stata_dta>" not in source.content[-99:]:
         raise ValueError("its end is missing")
-    with _on_disk(source) as path:
-        table, meta = getattr(readstat, _READSTAT[source.format])(
-            str(path), dates_as_pandas_datetime=True, encoding=options.encoding
-        )
+    table, meta = getattr(readstat, _READSTAT[source.format])(
+        BytesIO(source.content), dates_as_pandas_datetime=True, encoding=options.encoding
+    )
     formats, keys = meta.value_labels, meta.variable_to_label
     if source.format == "sas" and source.path is not None:
         # SAS keeps value labels in a catalogue beside the data.
@@ -90,17 +88,6 @@ def _readstat(source: Source, options: Options) -> tuple[Columns, Labels]:
 def _without_width(format: str) -> str:
     """A SAS format's name: PAIN for PAIN4., since no name ends in a digit."""
     return format.rstrip("0123456789.").upper()
-
-
-@contextmanager
-def _on_disk(source: Source) -> Iterator[Path]:
-    if source.path is not None:
-        yield source.path
-        return
-    with TemporaryDirectory() as folder:
-        path = Path(folder) / "data"
-        path.write_bytes(source.content)
-        yield path
 
 
 def _rds(source: Source, options: Options) -> tuple[Columns, Labels]:
