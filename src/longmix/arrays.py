@@ -39,6 +39,12 @@ def second_differences(function: Callable[[Array], Array], q: int, step: float =
     return out
 
 
+def log_sum_exp(terms: Array) -> Array:
+    """Over the first axis. SciPy's checks take longer than the sum on small arrays."""
+    peak = terms.max(0)
+    return peak + np.log(np.exp(terms - peak).sum(0))
+
+
 def block_diagonal(blocks: Sequence[Array]) -> Array:
     """Square blocks along a diagonal. SciPy's would cost a small fit the import of its linalg."""
     size = sum(len(block) for block in blocks)

@@ -51,6 +51,7 @@ def test_unstructured_errors_of_few_units(monkeypatch, uneven):
     data = load("sleepstudy").query("Days % 3 == 0")
     stated = lx.Priors(fixed=priors.Flat(), residual=priors.HalfNormal(100))
     post = lx.bayes("Reaction ~ 0 + factor(Days)", data, residual="us(Days|Subject)", priors=stated)
+    assert (chains.NOTE in post.notes) == (uneven > 1)
     S = 17 * data.pivot(index="Subject", columns="Days", values="Reaction").cov().to_numpy()
     V = np.linalg.inv(stats.wishart(17, np.linalg.inv(S)).rvs(40_000, random_state=0))
     sd = np.sqrt(np.diagonal(V, axis1=1, axis2=2))

@@ -25,7 +25,7 @@ def bayes(
     event: Any = None,
     priors: Priors | str | None = None,
 ) -> Posterior:
-    """Find the posterior of a mixed model by numerical integration, without MCMC.
+    """Find the posterior of a mixed model by numerical integration.
 
     The same call gives the same answer every time. The model is described as for ``fit``.
 

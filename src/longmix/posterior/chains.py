@@ -15,6 +15,10 @@ from longmix.posterior.proposal import Component, root_of, shrunken, weighted_mo
 CHAINS, STEPS = 512, 10
 WARM_UP = 16
 """In rounds of ``STEPS`` steps."""
+NOTE = (
+    f"The posterior is far from normal, so its nodes are draws from {CHAINS} Metropolis chains "
+    "with a fixed seed. The integration's error comes from the scatter between them."
+)
 _ACCEPTANCE = 0.3
 
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from longmix.arrays import Array
-from longmix.likelihood.marginal.nodes import log_sum
+from longmix.arrays import Array, log_sum_exp
 from longmix.posterior.nodes import Integration, Nodes
 from longmix.posterior.proposal import (
     Component,
@@ -58,7 +57,7 @@ def fitted(target: Target, nodes: Nodes) -> Fitted:
     for batch in target.batches(len(nodes.points)):
         found, weights = target.row_moments(nodes.points[batch]), nodes.weights[batch]
         origin = origin if origin.size else found.mean_log[0]
-        log_mean = np.logaddexp(log_mean, log_sum([found.log_mean + np.log(weights)[:, None]]))
+        log_mean = np.logaddexp(log_mean, log_sum_exp(found.log_mean + np.log(weights)[:, None]))
         moved = found.mean_log - origin
         terms = (moved, moved**2 + found.variance_log, found.centre)
         sums = [total + np.tensordot(weights, x, 1) for total, x in zip(sums, terms, strict=True)]
@@ -71,8 +70,8 @@ def validated(target: Target, nodes: Nodes, integration: Integration) -> Validat
     """The posterior without a row is the whole one over that row's density given the others."""
     log_total = log_squares = np.full(target.design.nobs, -np.inf)
     for heights, _ in _reweighted(target, nodes, cdf=False):
-        log_total = np.logaddexp(log_total, log_sum([heights]))
-        log_squares = np.logaddexp(log_squares, log_sum([2 * heights]))
+        log_total = np.logaddexp(log_total, log_sum_exp(heights))
+        log_squares = np.logaddexp(log_squares, log_sum_exp(2 * heights))
     log_cpo, sizes = -log_total, np.exp(2 * log_total - log_squares)
     unstable = sizes < min(_STABLE * effective_size(nodes.weights), _ENOUGH)
     affordable = int(_REDO_WORK / (_REDO_NODES * (target.cost + 20 * target.row_cost)))
@@ -88,7 +87,7 @@ def pit(target: Target, nodes: Nodes) -> Array:
     """The probability, given the other rows, of a response no larger than each one."""
     log_total, mean = np.full(target.design.nobs, -np.inf), np.zeros(target.design.nobs)
     for heights, below in _reweighted(target, nodes, cdf=True):
-        before, log_total = log_total, np.logaddexp(log_total, log_sum([heights]))
+        before, log_total = log_total, np.logaddexp(log_total, log_sum_exp(heights))
         mean = mean * np.exp(before - log_total) + (np.exp(heights - log_total) * below).sum(0)
     return np.clip(mean, 0, 1)
 
@@ -108,7 +107,8 @@ def _without(target: Target, nodes: Nodes, row: int) -> tuple[float, float]:
         Component(mean, 1.2 * root_of(covariance), mode)
         for mode, (mean, covariance) in enumerate(moments)
     ]
-    for _ in range(_MOST_ROUNDS):
+    size = 0.0
+    for attempt in range(_MOST_ROUNDS):
         count = _REDO_NODES // 2 ** int(np.log2(sum(c.share for c in components)))
         parts = [c.points(0, int(c.share * count), stream) for stream, c in enumerate(components)]
         modes = np.repeat([c.mode for c in components], [len(part) for part in parts])
@@ -121,8 +121,10 @@ def _without(target: Target, nodes: Nodes, row: int) -> tuple[float, float]:
         log_weights = whole - own - log_mixture(components, points)
         log_weights[~np.isfinite(log_weights)] = -np.inf
         weights = softmax(log_weights)
-        if (size := effective_size(weights)) > 0.3 * len(weights):
+        before, size = size, effective_size(weights)
+        stalled = attempt > 2 and 20 < size < 1.1 * before
+        if stalled or size > 0.3 * len(weights):
             break
         components = adapted(components, points, log_weights, modes)
-    log_evidence = log_sum([log_weights]) - np.log(sum(map(len, parts)))
+    log_evidence = log_sum_exp(log_weights) - np.log(sum(map(len, parts)))
     return float(log_evidence), size

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from longmix.arrays import Array, Codes
-from longmix.likelihood.marginal.nodes import log_sum
+from longmix.arrays import Array, Codes, log_sum_exp
 from longmix.simulation.sobol import normal_points
 
 _MOST_PARTS = 4
@@ -44,7 +43,7 @@ class Component:
 def log_mixture(components: list[Component], points: Array) -> Array:
     total = sum(component.share for component in components)
     terms = [np.log(c.share / total) + c.log_density(points) for c in components]
-    return log_sum([np.array(terms)])
+    return log_sum_exp(np.array(terms))
 
 
 def effective_size(weights: Array) -> float:
@@ -74,12 +73,12 @@ def adapted(
 ) -> list[Component]:
     """A mixture fitted to the nodes of each mode, with one wide component for the tails."""
     found: list[tuple[float, Array, Array, int]] = []
-    total = log_sum([log_weights])
+    total = log_sum_exp(log_weights)
     for mode in np.unique(modes):
         own = (modes == mode) & np.isfinite(log_weights)
         if not own.any():
             continue
-        mass = float(np.exp(log_sum([log_weights[own]]) - total))
+        mass = float(np.exp(log_sum_exp(log_weights[own]) - total))
         first = next(component for component in old if component.mode == mode)
         weights = _tempered(log_weights[own], points.shape[1])
         mean, covariance = shrunken(points[own], weights, first.root @ first.root.T)

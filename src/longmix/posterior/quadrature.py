@@ -4,11 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, log_sum_exp
 from longmix.errors import ConvergenceError
 from longmix.likelihood.marginal.density import RowModel
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
-from longmix.likelihood.marginal.nodes import log_sum
 from longmix.likelihood.marginal.quadrature import UnitNodes
 from longmix.likelihood.marginal.surface import call
 from longmix.likelihood.optimiser import Evaluation
@@ -107,7 +106,7 @@ class QuadratureTarget(PlainTarget):
             # Without the row its density is 1 / E[1 / p], and the weights are over p.
             shares = panel.weights[:, :, None]
             heights = np.where(shares > 0, np.log(shares) - panel.log_density, -np.inf)
-            total = log_sum([heights])
+            total = log_sum_exp(heights)
             weights = np.exp(heights - total)
             found = np.array([-total, 0 * total, _at_the_edge(panel, weights)])
             if cdf:

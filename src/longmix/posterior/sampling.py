@@ -8,10 +8,9 @@ from itertools import islice
 import numpy as np
 from scipy.special import softmax
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, log_sum_exp
 from longmix.errors import ConvergenceError
 from longmix.likelihood.chart import LINKS
-from longmix.likelihood.marginal.nodes import log_sum
 from longmix.posterior import chains
 from longmix.posterior.controls import Controls, controls, tail_steps
 from longmix.posterior.integrand import Integrand
@@ -95,7 +94,7 @@ class _Sample:
     @property
     def log_evidence(self) -> float:
         factors = self.controls.factors / len(self.points)
-        return float(log_sum([self.log_weights + np.log(factors)]))
+        return float(log_sum_exp(self.log_weights + np.log(factors)))
 
 
 def integrate(target: Target, peaks: list[Peak], tails: list[Peak]) -> Integration:
@@ -110,7 +109,7 @@ def integrate(target: Target, peaks: list[Peak], tails: list[Peak]) -> Integrati
     guards = [Component(t.point, t.root, 0, _GUARD_SHARE) for t in map(integrand.peak, tails)]
     can_wander = len(peaks) == 1 and len(peaks[0].point) > _MANY and target.cost < _WANDER_COST
     pilot = _pilot(integrand, components, guards, 4 if can_wander else _MOST_PILOTS)
-    if can_wander and pilot.efficiency < _UNEVEN:
+    if wandered := can_wander and pilot.efficiency < _UNEVEN:
         sample, error = _refined(target, _wanderings(integrand, components[0]))
         draws = sample.points.reshape(-1, chains.CHAINS, len(peaks[0].point))
         log_evidence = chains.bridged(integrand.log_density, draws[-16:])
@@ -124,6 +123,7 @@ def integrate(target: Target, peaks: list[Peak], tails: list[Peak]) -> Integrati
         max(error, integrand.interpolator.error),
         np.array([peak.point for peak in peaks]),
         _masses(sample, centres),
+        notes=(chains.NOTE,) if wandered else (),
     )
 
 

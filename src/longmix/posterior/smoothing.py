@@ -9,8 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtr
 
-from longmix.arrays import Array, Codes
-from longmix.likelihood.marginal.nodes import log_sum
+from longmix.arrays import Array, Codes, log_sum_exp
 from longmix.posterior.marginal import Marginal
 from longmix.posterior.proposal import effective_size
 
@@ -75,7 +74,7 @@ def _fitted(basis: Array, counts: Array, grid: Array) -> Array:
     wanted, value, step = counts @ basis, -np.inf, 0 * coefficients
     for _ in range(200):
         heights = basis @ (coefficients + step)
-        heights -= log_sum([heights])
+        heights -= log_sum_exp(heights)
         if not counts @ heights >= value:
             step /= 3
             continue

@@ -59,11 +59,8 @@ def solve(design: Design, priors: Priors) -> tuple[Target, Integration]:
         _check_identified(target)
     if isinstance(target, PlainTarget) and target.model.terms:
         target, peaks, approximation = _beyond_laplace(target, peaks)
-    found = replace(
-        integrate(target, peaks, tails(target, peaks[0])),
-        approximation=approximation,
-        notes=tuple(notes),
-    )
+    found = integrate(target, peaks, tails(target, peaks[0]))
+    found = replace(found, approximation=approximation, notes=(*found.notes, *notes))
     if isinstance(target, PlainTarget):
         nodes = target.nodes if isinstance(target, QuadratureTarget) else None
         found = replace(found, quadrature=nodes, centre=target.centre)
