@@ -13,7 +13,7 @@ from longmix.estimands.prediction import Prediction
 from longmix.estimands.response import effect_covariance, is_linear, response_mean
 from longmix.likelihood.conditional import ConditionalEffects
 from longmix.likelihood.estimate import Estimate
-from longmix.posterior.draws import coefficient_draws, joint_draws
+from longmix.posterior.draws import Drawn, coefficient_draws, joint_draws
 from longmix.posterior.linear import LinearTarget
 from longmix.posterior.mixtures import Mixture
 from longmix.posterior.moments import LARGEST, centre_and_spread
@@ -101,18 +101,19 @@ def _predictors(
     count = int(np.clip(_WORK / (rows.n + known * target.design.nobs), _FEWEST, _MOST))
     nodes = nodes.condensed(count // 16 if known else count // 2)
     if known:
-        copies = max(count // len(nodes.weights), 1)
+        copies, rng = max(count // len(nodes.weights), 1), np.random.default_rng(0)
+        joint = list(joint_draws(target, nodes.points, copies, rng))
         weights = np.repeat(nodes.weights / copies, copies)
         theta = np.repeat(target.theta(nodes.points), copies, axis=0)
     else:
         points, beta, weights = coefficient_draws(target, nodes, count)
         theta = target.theta(points)
-    # Effects are drawn afresh for each part of the rows, so those parts are larger.
+    # Rows are matched to their effects in larger parts, since all of them at once need no matching.
     step = max(_CELLS * (16 if known else 1) // len(weights), 1)
     for start in range(0, max(rows.n, 1), step):
         piece = rows if rows.n <= step else rows.take(slice(start, start + step))
         eta = (
-            _with_effects(target, nodes, piece, copies)
+            _with_effects(target, joint, piece, rng)
             if known
             else fixed_predictor(model, piece, beta)
         )
@@ -122,11 +123,13 @@ def _predictors(
             yield piece.take(part), eta[..., part], theta, weights
 
 
-def _with_effects(target: Target, nodes: Nodes, rows: Rows, copies: int) -> Array:
-    found, rng = [], np.random.default_rng(0)
-    for given, beta, draws in joint_draws(target, nodes.points, copies, rng):
+def _with_effects(
+    target: Target, joint: list[Drawn], rows: Rows, rng: np.random.Generator
+) -> Array:
+    found = []
+    for given, beta, draws in joint:
         assert given.effects is not None and draws is not None
-        eta = fixed_predictor(target.model, rows, beta.reshape(len(beta) * copies, -1))
+        eta = fixed_predictor(target.model, rows, np.concatenate(beta))
         random = np.moveaxis(given.effects.apply(draws, rows), 2, 0)
         if rows is not target.design.rows and (sd := _between_occasions(given.effects, rows)).any():
             random += sd * rng.standard_normal(random.shape)
