@@ -50,7 +50,8 @@ estimates <- list(
     )
   },
   ordinal = function(fit) {
-    matrices <- ordinal::VarCorr(fit)
+    # clmm swaps the names of two factors with equally many levels, but not in its list of factors.
+    matrices <- setNames(ordinal::VarCorr(fit), names(fit$gfList)[attr(fit$gfList, "assign")])
     list(terms = terms_of(lapply(matrices, rownames), matrices))
   }
 )
