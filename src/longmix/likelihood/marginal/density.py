@@ -19,9 +19,9 @@ def count_means(model: Model) -> int:
     return len(model.family.mean_labels(model.coding.response.categories)) or 1
 
 
-def working_units(model: Model) -> Array:
+def working_units(model: Model, lead: int) -> Array:
     """x divided by these does not depend on the units of the response."""
-    return np.append(np.full(len(model.basis), model.scale), np.ones(len(model.parameters)))
+    return np.append(np.full(lead, model.scale), np.ones(len(model.parameters)))
 
 
 def other_predictors(model: Model, rows: Rows, theta: Array) -> list[Array]:

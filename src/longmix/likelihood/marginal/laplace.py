@@ -18,7 +18,7 @@ from longmix.likelihood.model import Model
 _HESSIAN_STEP = 2e-6
 _UNIT_STEP = 1e-4
 # Errors in the modes reach the gradient at first order, and the value at second.
-_TIGHT, _ROUGH = 1e-11, 5e-5
+_TIGHT, _ROUGH = 1e-11, 5e-3
 # Arrays of the rows' size that a point holds.
 _ROW_ARRAYS = 24
 _LEAD_IN = 25
@@ -30,7 +30,7 @@ class LaplaceIntegrator:
     def __init__(self, rows: Rows, model: Model) -> None:
         self.rows = RowModel(model, rows)
         self.system = System(model, rows, self.rows.means)
-        self._units = working_units(model)
+        self._units = working_units(model, self.rows.lead)
         self._anchor: tuple[Array, Step] | None = None
         """The last point that had a likelihood, and its mode."""
 
@@ -93,12 +93,10 @@ class LaplaceIntegrator:
 
     def _tolerance(self, x: Array, curvature: Curvature) -> float:
         """A search that still takes long steps can do with rough modes; a difference cannot."""
-        if curvature == "seed":
-            return _ROUGH
         if curvature == "exact" or self._anchor is None:
-            return _TIGHT
+            return _ROUGH if curvature == "seed" else _TIGHT
         distance = np.abs((x - self._anchor[0]) / self._units).max()
-        return float(np.clip(2e-3 * distance, _TIGHT, _ROUGH))
+        return float(np.clip(2e-2 * distance, _TIGHT, _ROUGH))
 
     def _settle(self, x: Array, tolerance: float) -> Step:
         mode = self._modes(x[None], tolerance)

@@ -99,7 +99,7 @@ class _Panel:
         self.random = slice(self.rows.lead, self.rows.lead + layout.size)
         self._anchors: list[Anchor] = []
         """The last point's, then the one that it started from."""
-        self._tiled, self._units = self.columns, working_units(model)
+        self._tiled, self._units = self.columns, working_units(model, self.rows.lead)
 
     def evaluate(self, x: Array, nodes: int, curvature: Curvature) -> Integral:
         P, size, directions = self.rows.lead, len(x), self.layout.directions

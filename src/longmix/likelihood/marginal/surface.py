@@ -35,7 +35,8 @@ class Surface:
 
     def __init__(self, model: Model, parts: Chunks[Integrator], rows: int) -> None:
         self.model, self.parts, self.rows, self.evaluations = model, parts, rows, 0
-        self.lead, self.units = len(model.basis), working_units(model)
+        self.lead = len(model.basis)
+        self.units = working_units(model, self.lead)
         self._recent: dict[tuple[bytes, int, Curvature], Integral] = {}
 
     def at(self, x: Array, nodes: int, curvature: Curvature = None) -> Integral:
