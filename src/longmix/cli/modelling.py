@@ -156,7 +156,7 @@ def bayes(
     keeping: Keeping,
     reading: Reading,
 ) -> None:
-    """Find a model's posterior, without MCMC.
+    """Find a model's posterior, by numerical integration.
 
     The default priors are weakly informative. --table offers fixed, hyper, and any table that
     other options add.

@@ -14,7 +14,7 @@ from longmix.inference.profiles import Curve, trace
 from longmix.inference.tails import t_quantile
 from longmix.inference.targets import Target, linearised, values_of
 from longmix.inference.wald import Wald
-from longmix.likelihood.chart import LINKS
+from longmix.likelihood.chart import SCALES
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.marginal.diagnosis import unbounded_coefficients
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
@@ -155,7 +155,7 @@ def wald_limits(wald: Wald, chosen: list[Target], conf_level: float) -> Limits:
         if target.group != "variance":
             pair[:] = value + wald.se(L) * t_quantile(tails, wald.df(L))
         elif target.name not in stuck:
-            link, inverse = LINKS[target.kind]
+            link, inverse = SCALES[target.kind]
             with np.errstate(all="ignore"):
                 error = wald.se(L) / differences(inverse, link(np.array([[value]]))).item()
                 pair[:] = inverse(link(value) + error * t_quantile(tails, np.inf))

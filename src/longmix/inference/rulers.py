@@ -8,7 +8,7 @@ import numpy as np
 
 from longmix.arrays import differences
 from longmix.covariance.blocks import Kind
-from longmix.likelihood.chart import LINKS
+from longmix.likelihood.chart import SCALES
 
 # On their links' scales, these are as good as infinite.
 _FAR = {"positive": 30.0, "correlation": 5.0, "proportion": 14.0}
@@ -51,7 +51,7 @@ def ruler(kind: Kind, estimate: float, se: float, unit: float) -> Ruler:
         origin = np.arcsinh(estimate / size)
         ends = (min(_VANISHING, origin), origin + _FAR["positive"] / 3)
         return Ruler(lambda u: size * np.sinh(u), origin, size / np.hypot(size, estimate), ends)
-    (link, inverse), far = LINKS[kind], _FAR[kind]
+    (link, inverse), far = SCALES[kind], _FAR[kind]
     origin = np.nan_to_num(link(np.float64(estimate)), posinf=far, neginf=-far)
     if kind == "correlation":
         origin = origin if se > 0 else np.clip(origin, -far, far)

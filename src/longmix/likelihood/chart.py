@@ -13,7 +13,7 @@ from longmix.likelihood.model import Model
 from longmix.likelihood.optimiser import Evaluation, Objective
 from longmix.likelihood.vine import vine_for
 
-LINKS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+SCALES: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     "sd": (np.log, np.exp),
     "positive": (np.log, np.exp),
     "correlation": (np.arctanh, np.tanh),
@@ -89,7 +89,7 @@ class Chart:
         self.free = np.array([name not in hold for name in names], dtype=bool)
         ranges = stationary_ranges(model) if hold else {}
         self._links = [
-            _between(*ranges[j]) if j in ranges else LINKS[parameter.kind]
+            _between(*ranges[j]) if j in ranges else SCALES[parameter.kind]
             for j, parameter in enumerate(model.parameters)
         ]
         pieces = zip(model.blocks, model.slices, strict=True)

@@ -15,7 +15,7 @@ from longmix.arrays import Array, differences
 from longmix.covariance import Parameter
 from longmix.design import Design, Rows, Within
 from longmix.errors import IdentifiabilityError, listing
-from longmix.likelihood.chart import LINKS, Chart
+from longmix.likelihood.chart import SCALES, Chart
 from longmix.likelihood.gaussian.criterion import Criterion
 from longmix.likelihood.gaussian.part import Part
 from longmix.likelihood.gaussian.solver import Derivatives
@@ -97,7 +97,7 @@ def _with_noise(rows: Rows, model: Model) -> Part:
 def _message(model: Model, theta: Array, void: Array, hold: Mapping[str, float]) -> str:
     def linked(points: Array) -> Array:
         columns = zip(model.natural(points).T, model.parameters, strict=True)
-        return np.column_stack([LINKS[p.kind][0](values) for values, p in columns])
+        return np.column_stack([SCALES[p.kind][0](values) for values, p in columns])
 
     with np.errstate(all="ignore"):
         moves = np.abs(void @ np.nan_to_num(differences(linked, theta[None])[0]))

@@ -13,7 +13,7 @@ import numpy as np
 
 from longmix.arrays import Array
 from longmix.covariance import Block
-from longmix.likelihood.chart import LINKS
+from longmix.likelihood.chart import SCALES
 from longmix.likelihood.vine import correlation_root, partial_correlations
 from longmix.priors import LKJ, Flat, Prior, Wishart
 
@@ -70,7 +70,7 @@ class BlockPrior:
         natural = np.array([c.natural for c in self.coordinates], bool)
         if not natural.any():
             return phi
-        values = np.column_stack([LINKS[c.kind][1](x) for c, x in self._paired(phi)])
+        values = np.column_stack([SCALES[c.kind][1](x) for c, x in self._paired(phi)])
         for place, m in self.matrices:
             L = correlation_root(lower_triangle(values[:, place], m))
             values[:, place] = below(L @ L.mT)
@@ -88,7 +88,7 @@ class BlockPrior:
         for place, m in self.matrices:
             values[:, place] = below(partial_correlations(lower_triangle(values[:, place], m)))
         columns = [
-            np.nan_to_num(LINKS[c.kind][0](x), posinf=8, neginf=-8) if c.natural else own
+            np.nan_to_num(SCALES[c.kind][0](x), posinf=8, neginf=-8) if c.natural else own
             for (c, x), own in zip(self._paired(values), theta.T, strict=True)
         ]
         return np.column_stack(columns)

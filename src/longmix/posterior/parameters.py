@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from longmix.arrays import Array
-from longmix.likelihood.chart import LINKS
+from longmix.likelihood.chart import SCALES
 from longmix.posterior.linear import LinearTarget
 from longmix.posterior.marginal import Marginal
 from longmix.posterior.mixtures import Mixture
@@ -105,7 +105,7 @@ def _natural(target: Target, place: int, linked: Marginal) -> Marginal:
     if kind == "real":
         return linked
     # A correlation's grid may run past where it can be told from 1.
-    x = LINKS[kind][1](np.clip(linked.x, -150, 150))
+    x = SCALES[kind][1](np.clip(linked.x, -150, 150))
     slope = {"correlation": 1 - x * x, "proportion": x * (1 - x)}.get(kind, x)
     kept = np.append(True, np.diff(x) > 0) & (slope > 0)
     if kept.sum() < 3:

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from longmix.arrays import Array, Codes, log_sum_exp
 from longmix.errors import ConvergenceError
-from longmix.likelihood.chart import LINKS
+from longmix.likelihood.chart import SCALES
 from longmix.posterior import chains
 from longmix.posterior.controls import Controls, controls, tail_steps
 from longmix.posterior.integrand import Integrand
@@ -255,7 +255,7 @@ def _errors(target: Target, sample: _Sample) -> tuple[float, float]:
     robust = max(error(z), error(z * z / 2), error(tail_steps(z)), evidence, 2 * cut_off)
     pieces = zip(target.model.parameters, sample.linked[:, target.lead :].T, strict=True)
     natural = [
-        LINKS[p.kind][1](x if p.kind == "real" else np.clip(x, -150, 150)) for p, x in pieces
+        SCALES[p.kind][1](x if p.kind == "real" else np.clip(x, -150, 150)) for p, x in pieces
     ]
     z = _standardised(np.column_stack([z[:, :0], *natural]), weights)
     return robust, max(robust, error(z), error(z * z / 2))

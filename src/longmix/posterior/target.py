@@ -9,7 +9,7 @@ import numpy as np
 
 from longmix.arrays import Array, differences, second_differences
 from longmix.design import Design
-from longmix.likelihood.chart import LINKS
+from longmix.likelihood.chart import SCALES
 from longmix.likelihood.model import Model
 from longmix.likelihood.optimiser import Evaluation
 from longmix.posterior.coefficients import reference
@@ -154,7 +154,7 @@ class Target(ABC):
         values = self.prior.natural(theta, beta)
         pieces = zip(self.model.parameters, values.T, strict=True)
         columns = [
-            v if p.kind == "real" else np.nan_to_num(LINKS[p.kind][0](v), posinf=40, neginf=-40)
+            v if p.kind == "real" else np.nan_to_num(SCALES[p.kind][0](v), posinf=40, neginf=-40)
             for p, v in pieces
         ]
         return np.column_stack([beta @ self.model.basis.T if self.lead else beta, *columns])
