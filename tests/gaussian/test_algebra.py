@@ -115,3 +115,14 @@ def test_units_within_sites_have_an_exact_hessian():
     likelihood, theta = likelihood_at_a_point("y ~ x + (1 | site)", data, residual="us(visit | id)")
     assert isinstance(likelihood.parts.items[0].solver.stacks[0], ClusterStack)
     same_as_general(likelihood, theta)
+
+
+@pytest.mark.parametrize(
+    ("residual", "exact"), [("cs(1 | id)", True), ("ar1(visit | id)", False), (None, False)]
+)
+def test_large_sites_are_never_taken_whole(residual, exact):
+    terms = "(1 | site)" if residual else "(1 | site/id)"
+    likelihood, _ = likelihood_at_a_point(f"y ~ x + {terms}", cohort(units=90), residual=residual)
+    solver = likelihood.parts.items[0].solver
+    assert solver.exact == exact
+    assert not exact or isinstance(solver.stacks[0], ClusterStack)

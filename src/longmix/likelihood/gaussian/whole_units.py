@@ -20,6 +20,8 @@ from longmix.linalg.panels import find_runs, make_panels, nests_in, outermost
 _FEW_ENTRIES = 300_000
 _LARGEST_SCHEDULE = 40
 _LARGEST_DENSE = 300
+# With no more parameters than this, Markov errors within clusters are faster left banded.
+_FEW_PARAMETERS = 4
 # Numbers in a stack's largest array: the usual size, and the most that one cluster may force.
 _STACK_CELLS = 2**19
 _MOST_CLUSTER_CELLS = 2**25
@@ -52,7 +54,10 @@ def cluster_solver(
     model: Model, rows: Rows, cluster: Codes, F: Sequence[Array]
 ) -> BlockSolver | None:
     """The same for units with correlated errors, whom one ordinary term joins into clusters."""
+    assert model.residual is not None
     if rows.residual is None or nests_in(cluster, rows.residual.group):
+        return None
+    if model.residual.kernel.structure.markov and len(model.parameters) <= _FEW_PARAMETERS:
         return None
     shared = [i for i, term in enumerate(rows.random) if nests_in(cluster, term.group)]
     if len(shared) != 1:
@@ -86,8 +91,12 @@ def _patterns_if_worthwhile(model: Model, rows: Rows, group: Codes) -> list[Patt
     if dense and rows.residual is not None:
         dense = cells <= 4 * (np.bincount(rows.residual.group) ** 2.0).sum()
     latent = any(isinstance(block, Kernel) for block in model.terms)
+    # A large block that holds smaller units has structure, which the other solvers use.
+    divisible = m > _LARGEST_SCHEDULE and not all(
+        nests_in(group, term.group) for term in (*rows.random, rows.residual) if term
+    )
     certain = (
-        cells * q <= _FEW_ENTRIES
+        (cells * q <= _FEW_ENTRIES and not divisible)
         or (dense and m <= _LARGEST_DENSE)
         or (latent and m <= _LARGEST_SCHEDULE)
     )
