@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from cohorts import cohort
 
 import longmix as lx
 from benchmarks.differential.designs import draw
@@ -70,3 +71,19 @@ def test_crossed_slopes_that_give_every_row_exactly_have_no_maximum():
     with pytest.raises(lx.ConvergenceError, match="falls to zero") as error:
         lx.fit(design.formula, design.data, **design.options)
     assert error.value.fit.loglik > 120
+
+
+def with_site_effects(size, seed):
+    data = cohort(units=300, seed=seed)
+    return data.assign(y=data.y + size * np.random.default_rng(seed).normal(size=6)[data.site])
+
+
+@pytest.mark.parametrize("terms", ["(1 | id) + (1 | rater)", "(time | id)"])
+@pytest.mark.parametrize(("size", "seed"), [(3e3, 0), (3e3, 4), (1e4, 1), (1e4, 2)])
+def test_a_dominant_term_leaves_the_others_as_they_are(terms, size, seed):
+    formula = f"y ~ time + x + (1 | site) + {terms}"
+    found, expected = (lx.fit(formula, with_site_effects(x, seed)) for x in (size, 100))
+    ours, theirs = (fit.parameters.drop("sd(site)") for fit in (found, expected))
+    np.testing.assert_allclose(ours["estimate"], theirs["estimate"], atol=2e-3)
+    np.testing.assert_allclose(ours["se"], theirs["se"], rtol=5e-3)
+    np.testing.assert_allclose(found.coef_table().df[1:], expected.coef_table().df[1:], rtol=5e-3)

@@ -49,8 +49,8 @@ class Block(ABC):
     def working(self, values: Array) -> Array:
         """The inverse of ``natural``; NaN where the values are impossible together."""
 
-    def interior(self, theta: Array, reference: float) -> Array:
-        """A point, (size,), that is practically ``theta`` but where no derivative vanishes."""
+    def interior(self, theta: Array, least: float) -> Array:
+        """``theta``, (size,), with no pivot below ``least``, so that no derivative vanishes."""
         return theta
 
     def boundary(self, theta: Array, reference: float) -> dict[str, str]:

@@ -101,8 +101,7 @@ class Cholesky(Block):
         L = np.linalg.inv(self.basis) @ (values[:, : self.k, None] * semidefinite_root(R))
         return self.from_matrix(L @ L.mT)
 
-    def interior(self, theta: Array, reference: float) -> Array:
-        least = 1e-3 * reference
+    def interior(self, theta: Array, least: float) -> Array:
         return np.where((self.rows == self.columns) & (np.abs(theta) < least), least, theta)
 
     def ranks(self, theta: Array, reference: Array) -> Codes:

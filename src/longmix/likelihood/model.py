@@ -88,15 +88,15 @@ class Model:
 
     def boundary(self, theta: Array) -> dict[str, str]:
         """The parameters at an end of their range at one point, each with a sentence."""
-        reference, found = self._reference(theta), dict[str, str]()
+        reference, found = self.noise(theta), dict[str, str]()
         for block, piece in zip(self.blocks, self.split(theta), strict=True):
             found |= block.boundary(piece, reference)
         return found
 
-    def interior(self, theta: Array) -> Array:
-        """Practically the point theta, but with no singular Cholesky factor."""
-        reference, pieces = self._reference(theta), zip(self.blocks, self.split(theta), strict=True)
-        return np.hstack([theta[:0], *(block.interior(x, reference) for block, x in pieces)])
+    def interior(self, theta: Array, share: float = 1e-3) -> Array:
+        """theta with no Cholesky pivot below a ``share`` of the noise; by default, near theta."""
+        least, pieces = share * self.noise(theta), zip(self.blocks, self.split(theta), strict=True)
+        return np.hstack([theta[:0], *(block.interior(x, least) for block, x in pieces)])
 
     def aligned(self, theta: Array, like: Array) -> Array:
         """The same covariances, with each Cholesky column signed as in ``like``; both (B, q)."""
@@ -107,7 +107,7 @@ class Model:
                 theta[:, place] *= np.copysign(1, (theta[:, place] * like[:, place]) @ together)
         return theta
 
-    def _reference(self, theta: Array) -> float:
+    def noise(self, theta: Array) -> float:
         """The working SD beside which others vanish: that of the noise within units."""
         pieces = zip(self.blocks, self.split(theta), strict=True)
         kernels = [(b.kernel if isinstance(b, Residual) else b, piece) for b, piece in pieces]

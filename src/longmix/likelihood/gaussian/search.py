@@ -15,7 +15,7 @@ from longmix.likelihood.gaussian.part import Part
 from longmix.likelihood.gaussian.pilot import piloted
 from longmix.likelihood.gaussian.starts import moment_start
 from longmix.likelihood.model import Model
-from longmix.likelihood.optimiser import Search, minimise
+from longmix.likelihood.optimiser import Objective, Search, minimise
 from longmix.parallel import add_up
 
 if TYPE_CHECKING:
@@ -26,6 +26,9 @@ _ROUNDED = 11.0
 _LEAST_RATIO = 1e-5
 # Beyond this working value, a correlation matrix is practically singular.
 _SINGULAR = 6.0
+# With noise below this share of the total SD, rounding can hold a search at a saddle.
+_FAINT_NOISE = 0.01
+_NO_GAIN = 0.01
 _SPIKE_NOTE = (
     "So few units have all the occasions that the likelihood also rises toward a singular "
     "residual covariance, which fits those units exactly. This is its highest regular maximum."
@@ -47,6 +50,7 @@ def search(
         found = climber.highest(first[None], thorough=start is None)
         if not np.isfinite(found.value[0]):
             raise ModelError(_impossible(constraint))
+        found = _off_saddle(climber, found)
         regular = _beside_spike(climber, first, found)
         found = regular or found
         theta = (chart.theta(found.x) if constraint.hold else settled(model, found))[0]
@@ -80,6 +84,26 @@ def _weighted_start(part: Part) -> tuple[Array, int]:
     return part.rows.n * backfitted(part, moment_start(part)), part.rows.n
 
 
+def _off_saddle(climber: Climber, found: Search) -> Search:
+    """The search taken up again, if a loading vanished beside a term with nearly all the variance.
+
+    The start is then far too large, and a Newton step from it lands on zero. Zero may be a saddle,
+    but the first steps away from it gain less than the likelihood's rounding error.
+    """
+    model, chart = climber.model, climber.chart
+    theta = chart.theta(found.x)[0]
+    noise, revived = model.noise(theta), model.interior(theta, share=0.3)
+    if not found.converged[0] or noise > _FAINT_NOISE or (revived == theta).all():
+        return found
+    again = minimise(_exact_objective(climber), chart.phi(revived[None]), radius=noise / 10)
+    return again if again.value[0] < found.value[0] - _NO_GAIN else found
+
+
+def _exact_objective(climber: Climber) -> Objective:
+    likelihood, criterion = climber.likelihood, climber.criterion
+    return climber.chart.restrict(lambda x, _: likelihood.evaluate(x, criterion, exact=True)[1])
+
+
 def _beside_spike(climber: Climber, first: Array, found: Search) -> Search | None:
     """A sharp maximum, if the search has run up a spike at a singular matrix of correlations.
 
@@ -91,12 +115,12 @@ def _beside_spike(climber: Climber, first: Array, found: Search) -> Search | Non
     singular = _is_residual_correlation(model) & (np.abs(chart.theta(found.x)[0]) > _SINGULAR)
     if not (model.residual.kernel.structure.needs_listed_occasions and singular.any()):
         return None
-    theta, criterion, likelihood = chart.theta(found.x)[0], climber.criterion, climber.likelihood
+    theta = chart.theta(found.x)[0]
     if found.converged[0] and not _endless(climber, theta, _solution(climber, theta)[0]):
         return None
     starts = np.tile(first, (3, 1))
     starts[1:, model.slices[-1]] = [model.residual.start(x, 0.8) for x in (0.1, 0.5)]
-    objective = chart.restrict(lambda x, _: likelihood.evaluate(x, criterion, exact=True)[1])
+    objective = _exact_objective(climber)
     ends = [minimise(objective, phi[None], most_steps=30, radius=0.2) for phi in chart.phi(starts)]
     sharp = [end for end in ends if is_sharp(end)[0]]
     return min(sharp, key=lambda end: end.value[0], default=None)
