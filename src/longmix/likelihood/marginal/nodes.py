@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, log_sum_exp
 from longmix.families import Jet
 from longmix.likelihood.marginal.density import Density
 from longmix.likelihood.marginal.modes import Mode
@@ -141,7 +141,7 @@ class Grid:
     def log_total(self) -> Array:
         if self.nodes == 1:
             return np.zeros(len(self.mode.height))
-        return log_sum([batch.log_mass for batch in self.batches()])
+        return log_sum_exp(np.concatenate([batch.log_mass for batch in self.batches()]))
 
     def moments(self) -> Moments:
         mode, density = self.mode, self.mode.density
@@ -181,10 +181,3 @@ def weighted_sums(weights: Array, values: Array) -> Array:
     """Sums over n of (a, n) times (..., n, h, U), as (..., a, h, U), by one BLAS product each."""
     sums = weights @ values.reshape(*values.shape[:-2], -1)
     return sums.reshape(*sums.shape[:-1], *values.shape[-2:])
-
-
-def log_sum(terms: list[Array]) -> Array:
-    """log Σ exp over the first axis of all the arrays."""
-    stacked = np.concatenate(terms)
-    peak = stacked.max(0)
-    return peak + np.log(np.exp(stacked - peak).sum(0))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from longmix.arrays import Array, Codes, Mask
+from longmix.arrays import Array, Codes, Mask, log_sum_exp
 from longmix.design import Rows
 from longmix.families import Jet
 from longmix.likelihood.marginal.density import Density, RowModel, count_means, working_units
@@ -19,7 +19,7 @@ from longmix.likelihood.marginal.integrator import Curvature, Integral, UnitTerm
 from longmix.likelihood.marginal.layout import Layout
 from longmix.likelihood.marginal.modes import Anchor, Columns, find_mode
 from longmix.likelihood.marginal.nesting import Levels, Tree, arrange
-from longmix.likelihood.marginal.nodes import Grid, log_sum
+from longmix.likelihood.marginal.nodes import Grid
 from longmix.likelihood.model import Model
 from longmix.linalg.panels import Panel
 from longmix.parallel import add_up, map_threads
@@ -167,7 +167,7 @@ class _Panel:
             return np.moveaxis(values.reshape(*values.shape[:-1], len(x), -1), -2, 0)
 
         batches, mode = list(grid.batches()), grid.mode
-        log_total = log_sum([batch.log_mass for batch in batches])
+        log_total = log_sum_exp(np.concatenate([batch.log_mass for batch in batches]))
         weights = [batch.weights(log_total)[-1].reshape(len(batch.psi), -1) for batch in batches]
         u = np.concatenate([batch.u for batch in batches], axis=1)
         b = np.einsum("iju,jnu->inu", mode.factor, u)
