@@ -130,8 +130,9 @@ def read_column(name: str, series: pd.Series) -> Column:
 def plain_numbers(rows: Array) -> list[Column]:
     """A column for each row of floats, which are NaN where they are missing."""
     gaps = np.isnan(rows)
-    pieces = zip(rows, gaps, gaps.any(1).tolist(), strict=True)
-    return [Column("number", row, gap if has_gaps else None) for row, gap, has_gaps in pieces]
+    gappy = np.flatnonzero(gaps.any(1)).tolist()
+    missing = dict(zip(gappy, gaps[gappy], strict=True))
+    return [Column("number", row, missing.get(place)) for place, row in enumerate(rows)]
 
 
 def _from_categories(array: pd.Categorical) -> Column:

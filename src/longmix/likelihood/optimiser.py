@@ -30,6 +30,9 @@ class Evaluation:
 Objective = Callable[[Array, Codes], Evaluation]
 """Takes points, (B, q), and which members of the starting batch they belong to, (B,)."""
 
+Align = Callable[[Array, Array], Array]
+"""``align(x, like)`` gives the points equivalent to x that lie nearest to ``like``."""
+
 
 @dataclass(frozen=True)
 class Search:
@@ -51,7 +54,7 @@ def minimise(
     most_steps: int = 200,
     radius: float = 1.0,
     rivals: int = 1,
-    align: Callable[[Array, Array], Array] | None = None,
+    align: Align | None = None,
 ) -> Search:
     """Minimise from each row of ``start``, in coordinates where a step of 1 is a large one.
 
@@ -61,55 +64,85 @@ def minimise(
 
     Each ``rivals`` consecutive rows are starts for one problem, and only the best is returned.
     A rival stops early once it is bound for its leader's place, or for one far worse.
-    ``align(x, like)`` gives the points equivalent to x that lie nearest to ``like``.
     """
-    x = np.array(start, dtype=float)
     with np.errstate(all="ignore"):
-        first = objective(x, np.arange(len(x)))
-        assert first.hessian is not None
-        value, gradient, hessian = first.value.copy(), first.gradient.copy(), first.hessian.copy()
-        converged, radii = np.zeros(len(x), bool), np.full(len(x), radius)
-        active = np.flatnonzero(_finite(first))
-        value[~_finite(first)] = np.inf
-        evaluations = 1
+        batch = _Batch(objective, start, radius)
+        active = np.flatnonzero(np.isfinite(batch.value))
         while active.size:
-            step, gain, promise = _step(gradient[active], hessian[active], radii[active], tolerance)
-            stuck = (radii[active] < 1e-11) | (evaluations > most_steps)
-            converged[active] = promise < np.where(stuck, _NOISE_FLOOR, tolerance)
-            going = ~(converged[active] | stuck)
+            radii = batch.radii[active]
+            step, gain, promise = _step(
+                batch.gradient[active], batch.hessian[active], radii, tolerance
+            )
+            stuck = (radii < 1e-11) | (batch.evaluations > most_steps)
+            batch.converged[active] = promise < np.where(stuck, _NOISE_FLOOR, tolerance)
+            going = ~(batch.converged[active] | stuck)
             if rivals > 1:
-                leader = _leaders(value, converged, rivals)[active // rivals]
-                target = x[active] + step
-                apart = (target if align is None else align(target, x[leader])) - x[leader]
-                distance = np.abs(apart[:, None] @ hessian[leader] @ apart[..., None])[:, 0, 0]
-                near = (distance < _SAME_BASIN) & (np.abs(apart).max(1, initial=0) < 0.2)
-                hopeless = value[active] - 4 * promise - 2 > value[leader]
-                going &= (active == leader) | ~(near | hopeless)
-            active, step, gain = active[going], step[going], gain[going]
-            if not active.size:
-                break
-            trial = objective(x[active] + step, active)
-            evaluations += 1
-            fall, finite = value[active] - trial.value, _finite(trial)
-            # Below the value's rounding error, only the gradient can judge a step.
-            blind = gain < 1e-13 * (1e2 + np.abs(value[active]))
-            by_slope = -((gradient[active] + trial.gradient) * step).sum(1) / 2
-            ratio = np.where(finite, np.where(blind, by_slope, fall) / gain, -1.0)
-            radii[active] = _resized(radii[active], np.abs(step).max(1), ratio)
-            taken = ratio > 1e-4
-            learnt = finite & (ratio > -1)
-            if trial.hessian is not None:
-                hessian[active[taken]] = trial.hessian[taken]
-                correcting = trial.rough and evaluations > _PATIENCE
-                learnt &= correcting & (np.abs(ratio - 1) > _MISJUDGED)
-            if learnt.any():
-                members, change = active[learnt], trial.gradient - gradient[active]
-                hessian[members] = _bfgs(hessian[members], step[learnt], change[learnt])
-            moved = active[taken]
-            x[moved] += step[taken]
-            value[moved], gradient[moved] = trial.value[taken], trial.gradient[taken]
-    best = _leaders(value, converged, rivals)
-    return Search(x[best], value[best], gradient[best], hessian[best], converged[best], evaluations)
+                going &= ~batch.outrun(active, step, promise, rivals, align)
+            if (active := active[going]).size:
+                batch.attempt(active, step[going], gain[going])
+    return batch.best(rivals)
+
+
+class _Batch:
+    """Where the members of a search stand. ``active`` lists those that a call is about."""
+
+    def __init__(self, objective: Objective, start: Array, radius: float) -> None:
+        self.objective, self.x = objective, np.array(start, dtype=float)
+        first = objective(self.x, np.arange(len(start)))
+        assert first.hessian is not None
+        self.value = np.where(_finite(first), first.value, np.inf)
+        self.gradient, self.hessian = first.gradient.copy(), first.hessian.copy()
+        self.converged, self.radii = np.zeros(len(start), bool), np.full(len(start), radius)
+        self.evaluations = 1
+
+    def attempt(self, active: Codes, step: Array, gain: Array) -> None:
+        """Evaluate steps that should gain so much, and take those that gain anything."""
+        trial = self.objective(self.x[active] + step, active)
+        self.evaluations += 1
+        value, gradient = self.value[active], self.gradient[active]
+        # Below the value's rounding error, only the gradient can judge a step.
+        blind = gain < 1e-13 * (1e2 + np.abs(value))
+        by_slope = -((gradient + trial.gradient) * step).sum(1) / 2
+        ratio = np.where(_finite(trial), np.where(blind, by_slope, value - trial.value) / gain, -1)
+        self.radii[active] = _resized(self.radii[active], np.abs(step).max(1), ratio)
+        taken = ratio > 1e-4
+        moved = active[taken]
+        self.x[moved] += step[taken]
+        self.value[moved], self.gradient[moved] = trial.value[taken], trial.gradient[taken]
+        if trial.hessian is not None:
+            self.hessian[moved] = trial.hessian[taken]
+        if (learnt := self._instructive(trial, ratio, taken)).any():
+            members, change = active[learnt], (trial.gradient - gradient)[learnt]
+            self.hessian[members] = _bfgs(self.hessian[members], step[learnt], change)
+
+    def _instructive(self, trial: Evaluation, ratio: Array, taken: Mask) -> Mask:
+        """The steps whose change of gradient should correct the Hessian."""
+        if trial.hessian is None:
+            return ratio > -1
+        misjudged = taken & (trial.rough and self.evaluations > _PATIENCE)
+        if misjudged.any():
+            misjudged &= np.abs(ratio - 1) > _MISJUDGED
+            # A correction would hide the downward curve that leads away from a saddle.
+            misjudged[misjudged] = (np.linalg.eigvalsh(trial.hessian[misjudged]) > 0).all(1)
+        return misjudged
+
+    def outrun(
+        self, active: Codes, step: Array, promise: Array, rivals: int, align: Align | None
+    ) -> Mask:
+        """Which are bound for their leader's place, or for one far worse."""
+        leader = _leaders(self.value, self.converged, rivals)[active // rivals]
+        target, lead = self.x[active] + step, self.x[leader]
+        apart = (target if align is None else align(target, lead)) - lead
+        distance = np.abs(apart[:, None] @ self.hessian[leader] @ apart[..., None])[:, 0, 0]
+        near = (distance < _SAME_BASIN) & (np.abs(apart).max(1, initial=0) < 0.2)
+        hopeless = self.value[active] - 4 * promise - 2 > self.value[leader]
+        return (active != leader) & (near | hopeless)
+
+    def best(self, rivals: int) -> Search:
+        at = _leaders(self.value, self.converged, rivals)
+        ends = (self.x, self.value, self.gradient, self.hessian)
+        x, value, gradient, hessian = (array[at] for array in ends)
+        return Search(x, value, gradient, hessian, self.converged[at], self.evaluations)
 
 
 def _leaders(value: Array, converged: Mask, rivals: int) -> Codes:
