@@ -161,3 +161,15 @@ def test_tukeys_critical_values_hold_at_many_different_df():
     some = [0, 10, 30, 44]
     coverage = stats.studentized_range.cdf(np.sqrt(2) * critical[some], 10, df[some])
     assert_allclose(coverage, 0.95, atol=1e-6)
+
+
+def test_an_intercepts_df_keep_their_digits_beside_enormous_random_slopes():
+    rng, (unit, t) = np.random.default_rng(0), np.indices((60, 5)).reshape(2, -1)
+    t = t + rng.random(300)
+    noise, slopes = rng.normal(size=300), rng.normal(size=60)[unit]
+    large, enormous = (
+        lx.fit("y ~ t + (t | id)", {"id": unit, "t": t, "y": size * slopes * t + noise})
+        for size in (100, 3000)
+    )
+    assert enormous.singular
+    assert_allclose(enormous.coef_table()["df"], large.coef_table()["df"], rtol=0.01)

@@ -61,8 +61,8 @@ class Pooled:
 def covariance_slopes(likelihood: GaussianLikelihood, theta: Array) -> tuple[Array, Array]:
     """C and dC / dtheta, for the standardised response."""
     curvature = likelihood.curvature(theta)
-    C = curvature.profile.C[0, :-1, :-1]
-    return C, C @ curvature.sensitivity[:, :-1, :-1] @ C
+    profile = curvature.profile
+    return profile.C[0, :-1, :-1], profile.slopes(curvature.sensitivity[None])[0]
 
 
 def satterthwaite(estimate: Estimate) -> Wald:

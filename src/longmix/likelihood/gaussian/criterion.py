@@ -19,6 +19,17 @@ class Profile(NamedTuple):
     """(-beta, 1), (B, c)."""
     C: Array
     """(X'V^-1 X)^-1 with a last row and column of zeros, (B, c, c)."""
+    root: Array
+    """With root'root = C, (B, p, c)."""
+
+    def slopes(self, sensitivity: Array) -> Array:
+        """dC / dtheta_j = C P_j C, (B, q, p, p), from the P_j, (B, q, c, c).
+
+        It goes through the root, since C's own products would lose twice as many digits where one
+        combination of coefficients is known far better than another.
+        """
+        root = self.root[:, None, :, :-1]
+        return root.mT @ (root @ sensitivity[..., :-1, :-1] @ root.mT) @ root
 
 
 @dataclass(frozen=True)
@@ -50,7 +61,8 @@ class Criterion:
         # The last row of L^-1 is m over the last pivot, and the others are a root of C.
         root = _inverse(L) if T is None else _inverse(L) @ T.T
         root[:, :-1, -1] = 0
-        return Profile(deviance, root[:, -1] * pivots[:, -1:], root[:, :-1].mT @ root[:, :-1])
+        m, root = root[:, -1] * pivots[:, -1:], root[:, :-1]
+        return Profile(deviance, m, root.mT @ root, root)
 
     def omega(self, profile: Profile) -> Array:
         """The derivative of the deviance by F'V^-1 F."""

@@ -138,7 +138,7 @@ def _batch(Y: Array, template: GaussianLikelihood, quick: bool) -> Maxima:
         theta=theta,
         natural=model.natural(theta) * (scale[:, None] / model.scale) ** is_sd,
         C=C,
-        slopes=C[:, None] @ derivatives.sensitivity[..., :p, :p] @ C[:, None],
+        slopes=profile.slopes(derivatives.sensitivity),
         information=information,
     )
 
