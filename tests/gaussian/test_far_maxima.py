@@ -36,6 +36,16 @@ def test_the_maximum_that_nlme_finds(seed, number, loglik):
     assert fit.loglik == pytest.approx(loglik, abs=1e-3)
 
 
+@pytest.mark.parametrize(("number", "sd"), [(305, 0.4208), (861, 1.0295)])
+def test_effects_may_pass_through_the_values_of_some_occasions(number, sd):
+    design = draw(12, number)
+    fit, held = (
+        lx.fit(design.formula, design.data, **design.options, hold=hold)
+        for hold in ({}, {"sd(id)": sd})
+    )
+    assert fit.singular and fit.loglik > held.loglik
+
+
 def test_effects_may_take_all_the_variance_of_very_few_rows():
     design = draw(2, 703)
     fit, held = (

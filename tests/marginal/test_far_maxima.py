@@ -97,3 +97,9 @@ def test_a_pole_of_laplaces_approximation_is_no_maximum():
     # glmmTMB 1.1.14 reports -132.08 at these estimates, where one unit's mode has no curvature.
     at_pole = integrated(data, 1.589798 - 0.113598 * data["time"], 2.913194, 90.7532, np.exp)
     assert at_pole < fitted(1, 27).loglik < fit.loglik
+
+
+def test_laplaces_approximation_has_no_estimate_under_separation_within_units():
+    design = draw(12, 946)
+    with pytest.raises(lx.ConvergenceError, match="separation within units"):
+        lx.fit(design.formula, design.data, **design.options)

@@ -64,6 +64,15 @@ class Model:
         return last if isinstance(last, Residual) else None
 
     @cached_property
+    def ordinary_terms(self) -> list[list[int]]:
+        """The places of the unstructured terms, by factor, coarsest first."""
+        found: dict[tuple[int, str], list[int]] = {}
+        for i, term in enumerate(self.coding.random):
+            if term.within is None:
+                found.setdefault((term.factor.size, term.factor.name), []).append(i)
+        return [found[key] for key in sorted(found)]
+
+    @cached_property
     def is_log_sd(self) -> Mask:
         """Which working parameters are the log SDs of kernels and of the residual."""
         pairs = [(block, parameter) for block in self.blocks for parameter in block.parameters]

@@ -104,7 +104,8 @@ class _Batch:
         blind = gain < 1e-13 * (1e2 + np.abs(value))
         by_slope = -((gradient + trial.gradient) * step).sum(1) / 2
         ratio = np.where(_finite(trial), np.where(blind, by_slope, value - trial.value) / gain, -1)
-        self.radii[active] = _resized(self.radii[active], np.abs(step).max(1), ratio)
+        most = np.maximum(np.abs(self.x[active]).max(1) / 4, 4.0)
+        self.radii[active] = _resized(self.radii[active], np.abs(step).max(1), ratio, most)
         taken = ratio > 1e-4
         moved = active[taken]
         self.x[moved] += step[taken]
@@ -173,8 +174,8 @@ def _step(g: Array, H: Array, radii: Array, tolerance: float) -> tuple[Array, Ar
     return step, gain, promise - (saddle * curvature * np.minimum(length, 1) ** 2).sum(1) / 2
 
 
-def _resized(radii: Array, length: Array, ratio: Array) -> Array:
-    grown = np.where(ratio > 0.7, np.clip(2 * length, radii, 4.0), radii)
+def _resized(radii: Array, length: Array, ratio: Array, most: Array) -> Array:
+    grown = np.where(ratio > 0.7, np.clip(2 * length, radii, most), radii)
     return np.where(ratio > 0.1, grown, np.minimum(length, radii) / 3)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from longmix.arrays import Array, Codes
 from longmix.errors import ConvergenceError, listing
+from longmix.likelihood.collinear import stretched_starts
 from longmix.likelihood.optimiser import Evaluation, minimise
 from longmix.posterior.target import Target
 
@@ -45,7 +46,10 @@ class Peak(NamedTuple):
 
 def find_peaks(target: Target) -> list[Peak]:
     """The modes that matter, the heaviest first."""
-    peaks = climb(target, target.points(target.starts()))
+    starts = target.starts()
+    beta, theta = np.split(starts[0], [target.lead])
+    far = [np.append(beta, x) for x in stretched_starts(target.model, target.design, theta)]
+    peaks = climb(target, target.points(np.vstack([starts, *far])))
     if not peaks:
         names = listing(parameter.name for parameter in target.model.parameters)
         flat = f"any Flat() prior on {names}" if names else "any Flat() prior"

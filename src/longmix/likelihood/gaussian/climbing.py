@@ -8,8 +8,9 @@ from longmix.arrays import Array, Codes, Mask
 from longmix.covariance import Cholesky
 from longmix.design import Rows
 from longmix.likelihood.chart import Chart
+from longmix.likelihood.collinear import stretched_starts
 from longmix.likelihood.gaussian.criterion import Criterion, Profile
-from longmix.likelihood.gaussian.rivals import rival_starts, scattered_starts
+from longmix.likelihood.gaussian.rivals import rival_starts, scattered_starts, silenced_starts
 from longmix.likelihood.model import Model
 from longmix.likelihood.optimiser import Evaluation, Objective, Search, minimise
 
@@ -61,12 +62,15 @@ class Climber:
         found = self._climb(self._placed(first)[:, None], everyone, 2e-6 if loose else 1e-10)
         if loose and (vague := np.flatnonzero(~is_sharp(found))).size:
             _improve(found, vague, self._climb(found.x[vague, None], vague))
+        for far in self._stretched(first) if thorough else ():
+            _improve(found, everyone, self._climb(self._placed(far)[:, None], everyone))
         doubtful = np.flatnonzero(self._doubtful(found, thinned) if thorough else ~found.converged)
         if doubtful.size and chart.free.any() and self.n * first.shape[1] <= _AFFORDABLE_WORK:
             best, serial = chart.theta(found.x[doubtful]), not self._pinned(found, doubtful)
             rivals = rival_starts(self.model, first[doubtful], best, serial)
             if rivals.size:
-                _improve(found, doubtful, self._challenge(found.x[doubtful], rivals, doubtful))
+                starts = np.concatenate([found.x[doubtful, None], self._placed(rivals)], axis=1)
+                _improve(found, doubtful, self._climb(starts, doubtful))
             if thorough and self._sparse:
                 self._scatter(found, first, doubtful)
         return found
@@ -78,10 +82,14 @@ class Climber:
         """
         objective = self._objective(np.arange(len(first)), exact=False)
         found = minimise(objective, first, tolerance=1e-5, most_steps=4, radius=0.5)
-        found.converged[self._doubtful(found, thinned)] = False
+        found.converged[self._doubtful(found, thinned) | bool(self._stretched(first))] = False
         plain = found.converged
         found.x[plain] -= newton_step(found.hessian[plain], found.gradient[plain])
         return found
+
+    def _stretched(self, first: Array) -> list[Array]:
+        free = self.chart.free.any()
+        return stretched_starts(self.model, self.likelihood.design, first) if free else []
 
     @property
     def _sparse(self) -> bool:
@@ -95,16 +103,12 @@ class Climber:
         With so few rows the likelihood often has a spike as well, where V is singular and the
         model gives some values exactly. That is no estimate, so only true maxima count.
         """
-        starts = scattered_starts(self.model, first[responses])
-        other = self._challenge(found.x[responses], starts, responses)
-        log_sds = self.chart.theta(other.x)[:, self.model.is_log_sd]
-        other.value[~other.converged | (log_sds < np.log(ROUNDING)).any(1)] = np.inf
-        _improve(found, responses, other)
-
-    def _challenge(self, x: Array, rivals: Array, responses: Codes) -> Search:
-        """The best of the maxima ``x`` and of those from ``rivals``, (responses, S, q)."""
-        phi = self._placed(rivals.reshape(-1, rivals.shape[2])).reshape(*rivals.shape[:2], -1)
-        return self._climb(np.concatenate([x[:, None], phi], axis=1), responses)
+        for kind in (scattered_starts, silenced_starts):
+            if (starts := kind(self.model, first[responses])).size:
+                other = self._climb(self._placed(starts), responses)
+                log_sds = self.chart.theta(other.x)[:, self.model.is_log_sd]
+                other.value[~other.converged | (log_sds.max(1) < np.log(ROUNDING))] = np.inf
+                _improve(found, responses, other)
 
     def _climb(self, starts: Array, responses: Codes, tolerance: float = 1e-10) -> Search:
         """For each response, the best end of the searches from its starts, (responses, S, free)."""
@@ -128,7 +132,10 @@ class Climber:
 
     def _placed(self, theta: Array) -> Array:
         """Starts in the chart's coordinates, which are theta's unless something is held."""
-        return theta if self.chart.free.all() else self.chart.phi(theta)
+        if self.chart.free.all():
+            return theta
+        phi = self.chart.phi(theta.reshape(-1, theta.shape[-1]))
+        return phi.reshape(*theta.shape[:-1], phi.shape[1])
 
     def _objective(self, responses: Codes, exact: bool) -> Objective:
         curved: list[Array] = []

@@ -42,6 +42,17 @@ def scattered_starts(model: Model, theta: Array) -> Array:
     return np.where(model.is_loading, loadings, np.where(model.is_log_sd, log_sds, 1.3 * z))
 
 
+def silenced_starts(model: Model, theta: Array) -> Array:
+    """``theta``, (responses, q), with each occasion's residual in turn nearly gone.
+
+    Random effects can pass through a unit's value at one occasion for each of them, and every
+    choice of those occasions may be a maximum.
+    """
+    own = model.is_log_sd & (np.arange(theta.shape[1]) >= model.slices[-1].start)
+    axes = np.eye(len(own))[own & (own.sum() > 1) & bool(model.terms)]
+    return theta[:, None] - 3 * axes
+
+
 def _shared_otherwise(model: Model, theta: Array) -> Iterator[Array]:
     """The variance moved between the terms and the residual, and terms of rank one."""
     terms = range(len(model.terms))

@@ -10,7 +10,6 @@ from longmix.design import TermRows
 from longmix.likelihood.gaussian.compression import Compressed, compress
 from longmix.likelihood.gaussian.part import Part
 from longmix.likelihood.gaussian.patterns import occasion_runs
-from longmix.likelihood.model import Model
 from longmix.linalg import stacks
 from longmix.parallel import add_up, map_threads
 
@@ -19,7 +18,7 @@ def moment_start(part: Part) -> Array:
     """theta for each of a chunk's responses: factor by factor, on what the coarser ones leave."""
     model, rows, rest = part.model, part.rows, np.atleast_2d(part.y)
     theta, variance = np.empty((len(rest), len(model.parameters))), np.ones(len(rest))
-    factors = _ordinary_terms(model)
+    factors = model.ordinary_terms
     for places in factors:
         terms = [rows.random[i] for i in places]
         Z = [column for term in terms if term.Z is not None for column in term.Z.T]
@@ -42,15 +41,6 @@ def moment_start(part: Part) -> Array:
         kernel = part.residual.kernel
         theta[:, : kernel.size] = [_empirical(part, r, kernel, rows.residual.sites) for r in rest]
     return theta.reshape(*part.y.shape[:-1], -1)
-
-
-def _ordinary_terms(model: Model) -> list[list[int]]:
-    """The places of the unstructured terms, by factor, coarsest first."""
-    found: dict[tuple[int, str], list[int]] = {}
-    for i, term in enumerate(model.coding.random):
-        if term.within is None:
-            found.setdefault((term.factor.size, term.factor.name), []).append(i)
-    return [found[key] for key in sorted(found)]
 
 
 def _moments(panels: Sequence[Compressed], n: Array, total: Array) -> tuple[Array, Array]:

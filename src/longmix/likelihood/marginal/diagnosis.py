@@ -40,12 +40,13 @@ def without_maximum(likelihood: "MarginalLikelihood", estimate: Estimate) -> str
         sharpness = -2 * theta[first] if model.parameters[first].kind == "sd" else theta[first]
         held = model.parameters[first].name in estimate.constraint.hold
         return _exact_fit(name) if sharpness > _NO_NOISE and not held else None
-    # Laplace's approximation, and a fixed number of nodes, have finite maxima of their own.
-    exact = len(likelihood.ladder) > 1 and estimate.constraint == Constraint()
-    if not (exact and model.family.support in CHANCES):
+    if not (model.terms and model.family.support in CHANCES) or estimate.constraint != Constraint():
         return None
-    sizes = [float(np.linalg.norm(piece)) for piece in model.split(theta)[: len(model.terms)]]
-    if max(sizes) < _OVERWHELMING:
+    pieces = zip(model.terms, model.split(theta), strict=False)
+    sizes = [float(np.linalg.norm(x)) if isinstance(block, Cholesky) else 0 for block, x in pieces]
+    # Laplace's approximation, and a fixed number of nodes, have finite maxima of their own. Far
+    # enough out they have many, which mean nothing.
+    if max(sizes) < (_OVERWHELMING if len(likelihood.ladder) > 1 else _BEYOND_NODES):
         return None
     exactly = all(likelihood.design.parts.map(_foreseen, model, np.append(estimate.beta, theta)))
     if not exactly and max(sizes) < _BEYOND_NODES:

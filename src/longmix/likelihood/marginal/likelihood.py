@@ -10,6 +10,7 @@ from longmix.arrays import Array
 from longmix.design import Design
 from longmix.errors import ModelError, plural
 from longmix.families import CATEGORICAL
+from longmix.likelihood.collinear import stretched_starts
 from longmix.likelihood.estimate import Conditional, Constraint, Estimate
 from longmix.likelihood.identifiability import check_identified
 from longmix.likelihood.marginal import diagnosis, refusals, starts
@@ -89,7 +90,10 @@ class MarginalLikelihood:
                 refusals.check_varies_within(self.model, self.design, constraint)
                 if rows <= _SMALL:
                     self._check_identified(constraint)
-                found, moved = search(climber, self._guesses(True), self.ladder, True)
+                guesses = self._guesses(True)
+                beta, theta = np.split(guesses[0], [self.surface.lead])
+                far = [np.append(beta, x) for x in stretched_starts(self.model, self.design, theta)]
+                found, moved = search(climber, guesses, self.ladder, True, far)
                 if rows > _SMALL and not found.sharp:
                     self._check_identified(constraint)
             else:

@@ -154,10 +154,12 @@ def find_mode(
 
 
 def _shortened(columns: Columns, factor: Array, step: Array) -> Array:
-    reach = np.abs(times(factor, step)) / (_LONGEST_STEP * columns.scale)
-    if reach.max() <= 1:
+    change, longest = times(factor, step), _LONGEST_STEP * columns.scale
+    if np.abs(change).max() <= longest:
         return step
-    return step / np.maximum(columns.tree.top.pool(reach.max(0), np.maximum), 1)
+    # Effects whose columns are nearly alike may each move far, and the predictors very little.
+    reach = np.minimum(np.abs(change).max(0), np.abs(columns.spread(change)).max((0, 1)))
+    return step / np.maximum(columns.tree.top.pool(reach / longest, np.maximum), 1)
 
 
 def _inverse_root(tree: Tree, factor: Array, bend: Array) -> Array:

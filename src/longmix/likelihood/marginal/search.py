@@ -33,11 +33,16 @@ _COARSE, _DEARER = 5, 3.5
 
 
 def search(
-    climber: Climber, starts: Sequence[Array], ladder: Sequence[int], explore: bool
+    climber: Climber,
+    starts: Sequence[Array],
+    ladder: Sequence[int],
+    explore: bool,
+    far: Sequence[Array] = (),
 ) -> tuple[Summit, float]:
     """The maximum, and how far in SEs the last rung of the ladder of node counts moved it.
 
     With ``explore``, the first start is only a guess, and others are tried where there is doubt.
+    The ``far`` starts are always tried.
     """
     rows = climber.surface.rows
     tolerance = TIGHT if rows < _MANY_ROWS else 2e-6
@@ -45,7 +50,7 @@ def search(
     if not np.isfinite(found.value):
         return found, moved
     thorough = explore and rows <= _AFFORDABLE_ROWS
-    rivals, escapes = list(other_starts(climber, found, starts, thorough)), int(thorough)
+    rivals, escapes = [*far, *other_starts(climber, found, starts, thorough)], int(thorough)
     # Three nodes are enough to tell one basin from another.
     nodes, mark = min(found.nodes, 3), found.value - 1e-7
     if rivals and nodes < found.nodes:
