@@ -57,20 +57,20 @@ class Climber:
         ``thinned`` marks responses whose missing rows leave their levels few or uneven.
         """
         thinned = np.zeros(len(first), bool) if thinned is None else thinned
-        chart, everyone = self.chart, np.arange(len(first))
+        everyone = np.arange(len(first))
         loose, self.huge = self.n >= _MANY_ROWS, self.n >= _HUGE and len(first) == 1
-        found = self._climb(self._placed(first)[:, None], everyone, 2e-6 if loose else 1e-10)
+        starts, at_once = first[:, None], thorough and len(first) == 1 and self._tiny
+        if at_once:
+            starts = np.concatenate([starts, rival_starts(self.model, first, first)], axis=1)
+        found = self._climb(self._placed(starts), everyone, 2e-6 if loose else 1e-10)
         if loose and (vague := np.flatnonzero(~is_sharp(found))).size:
             _improve(found, vague, self._climb(found.x[vague, None], vague))
         for far in self._stretched(first) if thorough else ():
             _improve(found, everyone, self._climb(self._placed(far)[:, None], everyone))
         doubtful = np.flatnonzero(self._doubtful(found, thinned) if thorough else ~found.converged)
-        if doubtful.size and chart.free.any() and self.n * first.shape[1] <= _AFFORDABLE_WORK:
-            best, serial = chart.theta(found.x[doubtful]), not self._pinned(found, doubtful)
-            rivals = rival_starts(self.model, first[doubtful], best, serial)
-            if rivals.size:
-                starts = np.concatenate([found.x[doubtful, None], self._placed(rivals)], axis=1)
-                _improve(found, doubtful, self._climb(starts, doubtful))
+        if doubtful.size and self.chart.free.any() and self.n * first.shape[1] <= _AFFORDABLE_WORK:
+            if not at_once:
+                self._challenge(found, first, doubtful)
             if thorough and self._sparse:
                 self._scatter(found, first, doubtful)
         return found
@@ -96,6 +96,22 @@ class Climber:
         """Whether the rows are so few for the parameters that maxima may lie anywhere."""
         q = len(self.model.parameters)
         return 2 < q <= _MOST_SCATTERED and self.n - len(self.likelihood.origin) < _FEW_ROWS * q
+
+    @property
+    def _tiny(self) -> bool:
+        """Whether rivals will probably be wanted, and cost little beside the first start.
+
+        Those of a serial model must wait, since they depend on the first maximum.
+        """
+        few = any(term.factor.size < FEW_LEVELS for term in self.model.coding.random)
+        return few and self._cheap and bool(self.chart.free.all()) and not self._serial.any()
+
+    def _challenge(self, found: Search, first: Array, responses: Codes) -> None:
+        """Take any higher maximum that the rival starts reach."""
+        best, serial = self.chart.theta(found.x[responses]), not self._pinned(found, responses)
+        if (rivals := rival_starts(self.model, first[responses], best, serial)).size:
+            starts = np.concatenate([found.x[responses, None], self._placed(rivals)], axis=1)
+            _improve(found, responses, self._climb(starts, responses))
 
     def _scatter(self, found: Search, first: Array, responses: Codes) -> None:
         """Take any higher maximum that far-flung starts reach.

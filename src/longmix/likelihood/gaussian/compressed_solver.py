@@ -156,7 +156,8 @@ class CompressedSolver:
         axes the products of the two would cancel.
         """
         loadings = _loadings(theta, self._directions)
-        axes = np.linalg.eigh(np.nan_to_num(loadings @ loadings.mT, posinf=0, neginf=0))[1]
+        D = loadings @ loadings.mT
+        axes = np.linalg.eigh(np.where(np.isfinite(D), D, 0))[1]
         loadings, directions = (axes.mT @ loadings)[:, None], axes.mT[:, None] @ self._directions
         half = np.concatenate([directions, -loadings], axis=1) @ loadings.mT
         return axes, directions, half + half.mT

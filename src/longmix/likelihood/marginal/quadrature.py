@@ -28,8 +28,9 @@ from longmix.parallel import add_up, map_threads
 _EXACT, _CLOSE = 1e-9, 1e-7
 # Over a longer step of the parameters, the old modes are a safer start than their tangents.
 _LINEAR = 0.5
-# With fewer rows times nodes, threads lose more in passing the interpreter's lock than they gain.
-_THREADED = 80_000
+# With fewer nodes, or rows times nodes, threads lose more in passing the interpreter's lock than
+# they gain.
+_THREADED_NODES, _THREADED = 15, 80_000
 # Many points are worked on side by side, in about this many cells.
 _CELLS = 24_000
 
@@ -69,7 +70,7 @@ class QuadratureIntegrator:
         self.panels = map_threads(_Panel, pieces, rows, model, layout)
 
     def evaluate(self, x: Array, nodes: int, curvature: Curvature = None) -> Integral:
-        if self.size * nodes**self.k < _THREADED:
+        if nodes**self.k < max(_THREADED_NODES, _THREADED / self.size):
             return Integral(*add_up(panel.evaluate(x, nodes, curvature) for panel in self.panels))
         return Integral(*add_up(map_threads(_Panel.evaluate, self.panels, x, nodes, curvature)))
 
