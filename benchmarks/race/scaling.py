@@ -18,7 +18,7 @@ GROWING = {
     "lmm-slope": 1,
     "lmm-nested": 1,
     "mmrm-us": 10,
-    "slope-car1": 3,
+    "slope-car1": 10,
     "poisson": 1,
     "binary-slope": 1,
 }

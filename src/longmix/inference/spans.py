@@ -9,6 +9,7 @@ from longmix.design import Rows
 
 # Working columns have a root mean square of 1, and this much is rounding error.
 _APART = 1e-6
+_SLAB_ROWS = 2**12
 
 
 class Inclusion(NamedTuple):
@@ -25,7 +26,7 @@ def mean_inclusion(small: Rows, large: Rows, centred: bool = False) -> Inclusion
     if centred:
         shift = shift - shift.mean()
     size = max(np.sqrt(np.mean(np.square(offsets))), 1e-300)
-    A = coordinates(np.column_stack([small.X, shift / size]), large.X)
+    A = coordinates(np.vstack([small.X.T, shift / size]).T, large.X)
     if A is None:
         return None
     return Inclusion(np.linalg.svd(A[:, :-1])[0][:, small.X.shape[1] :].T, size * A[:, -1])
@@ -34,7 +35,9 @@ def mean_inclusion(small: Rows, large: Rows, centred: bool = False) -> Inclusion
 def coordinates(small: Array, large: Array) -> Array | None:
     """A with small = large @ A for working columns, if there is one."""
     A = np.asarray(np.linalg.solve(large.T @ large, large.T @ small), float)
-    return A if np.abs(small - large @ A).max(initial=0) < _APART else None
+    slabs = (slice(start, start + _SLAB_ROWS) for start in range(0, len(small), _SLAB_ROWS))
+    left = (np.abs(small[rows].T - A.T @ large[rows].T).max(initial=0) for rows in slabs)
+    return A if all(size < _APART for size in left) else None
 
 
 def same_values(a: Array | None, b: Array | None) -> bool:

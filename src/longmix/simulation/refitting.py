@@ -17,7 +17,7 @@ from longmix.simulation.transitions import own_lags, redrawn
 AFFORDABLE_ROWS = 5_000
 """Up to this many rows, a second search is cheap, and a second maximum plausible."""
 
-# The most responses in a piece of work, if they are fitted together and if one by one.
+# The most responses in a piece of work, if they are fitted together, and the fewest.
 _TOGETHER = 250
 _SINGLY = 10
 
@@ -57,7 +57,7 @@ def refit(estimate: Estimate, Y: Array) -> Refits:
 
 def piece_size(estimate: Estimate) -> int:
     """How many responses to give ``refit`` in one job."""
-    return min(_batch_size(estimate), _TOGETHER) or _SINGLY
+    return max(min(_batch_size(estimate), _TOGETHER), _SINGLY)
 
 
 def refit_design(estimate: Estimate, design: Design) -> Estimate | None:

@@ -25,6 +25,7 @@ ErrorsAt = DiagonalAt | MarkovAt | DenseAt
 
 # A batch up to this size keeps its work from ``products`` for ``derivatives``.
 _KEPT_FLOATS = 2**26
+_SOLVED_CELLS = 2**18
 
 
 class GeneralSolver:
@@ -79,9 +80,15 @@ class GeneralSolver:
 
     def solve(self, theta: Array, M: Array) -> Array:
         """V^-1 M at one point, (q,), for M of shape (k, n)."""
-        point, system = self._at(theta[None]), self.system
-        b = point.factored.factor.solve(system.collect(point.errors.solve(M[None])[:, :, None]))
-        return point.errors.solve(M - system.apply(b)[:, :, 0])[0]
+        point, system, out = self._at(theta[None]), self.system, np.empty(M.shape)
+        # A few columns at a time, so that the temporaries stay in the cache. Dense errors gather
+        # their matrices anew each time, so they take more.
+        step = max(_SOLVED_CELLS, 4 * len(self.errors.first)) // self.n + 1
+        for some in (slice(start, start + step) for start in range(0, len(M), step)):
+            right = system.collect(point.errors.solve(M[None, some])[:, :, None])
+            b = point.factored.factor.solve(right)
+            out[some] = point.errors.solve(M[some] - system.apply(b)[:, :, 0])[0]
+        return out
 
     def tangent(self, theta: Array, direction: Array, M: Array) -> Array:
         """(sum_j direction_j V_j) M at one point, (q,), for M of shape (k, n)."""

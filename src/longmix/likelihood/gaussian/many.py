@@ -22,6 +22,7 @@ from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.gaussian.part import Part
 from longmix.likelihood.gaussian.starts import moment_start
 from longmix.likelihood.model import Model
+from longmix.linalg.panels import find_runs
 from longmix.parallel import LocalChunks, map_threads
 
 # A batch holds about this many numbers of F = [X y], or of the blocks' tangents.
@@ -52,10 +53,10 @@ class Maxima(NamedTuple):
 def batch_size(likelihood: GaussianLikelihood) -> int:
     """How many responses make a batch; 0 if this design is fitted one response at a time."""
     part: Part = likelihood.parts.map(lambda part: part)[0]
-    if not part.solver.exact:
-        return 0
     width = len(part.columns)
     if not part.compressible:
+        if not part.solver.exact:
+            return 0
         groups = [term.group for term in (*part.rows.random, part.rows.residual) if term]
         largest = max((np.bincount(group).max() for group in groups), default=1)
         width += 4 * len(likelihood.model.parameters) * largest
@@ -84,6 +85,7 @@ def maximise_many(likelihood: GaussianLikelihood, Y: Array) -> Maxima:
 
     The likelihood lends its design and model, so its own response does not matter.
     """
+    likelihood, Y = _unit_by_unit(likelihood, Y)
     sizes = [term.factor.size for term in likelihood.model.coding.random]
     if not (sizes and min(sizes) >= FEW_LEVELS and takes_gaps(likelihood)):
         return _in_batches(Y, likelihood, quick=False)
@@ -93,6 +95,17 @@ def maximise_many(likelihood: GaussianLikelihood, Y: Array) -> Maxima:
         for field, values in zip(found, _in_batches(Y[left], likelihood, quick=False), strict=True):
             field[left] = values
     return found
+
+
+def _unit_by_unit(likelihood: GaussianLikelihood, Y: Array) -> tuple[GaussianLikelihood, Array]:
+    """With each unit's rows together, which would otherwise be done again for every batch."""
+    part: Part = likelihood.parts.map(lambda part: part)[0]
+    terms = part.rows.random
+    if not (part.compressible and terms) or (order := find_runs(terms[0].group).order) is None:
+        return likelihood, Y
+    other = copy(likelihood)
+    other.parts = LocalChunks((Part(part.rows.take(order), part.model, likelihood.origin),))
+    return other, Y.take(order, axis=1)
 
 
 def _in_batches(Y: Array, likelihood: GaussianLikelihood, quick: bool) -> Maxima:
