@@ -36,14 +36,25 @@ def test_the_maximum_that_nlme_finds(seed, number, loglik):
     assert fit.loglik == pytest.approx(loglik, abs=1e-3)
 
 
-@pytest.mark.parametrize(("number", "sd"), [(305, 0.4208), (861, 1.0295)])
-def test_effects_may_pass_through_the_values_of_some_occasions(number, sd):
-    design = draw(12, number)
+@pytest.mark.parametrize(
+    ("seed", "number", "sd"), [(12, 305, 0.4208), (12, 861, 1.0295), (1, 1715, 0.8687)]
+)
+def test_effects_may_pass_through_the_values_of_some_occasions(seed, number, sd):
+    design = draw(seed, number)
     fit, held = (
         lx.fit(design.formula, design.data, **design.options, hold=hold)
         for hold in ({}, {"sd(id)": sd})
     )
     assert fit.singular and fit.loglik > held.loglik
+
+
+def test_a_vanishing_sd_among_correlated_errors_is_a_boundary_and_no_spike():
+    design = draw(1, 1829)
+    fit, held = (
+        lx.fit(design.formula, design.data, **design.options, hold=hold)
+        for hold in ({}, {"sd(residual:1)": 1e-5 * design.data["y"].std()})
+    )
+    assert fit.singular and fit.loglik == pytest.approx(held.loglik, abs=0.05)
 
 
 def test_effects_may_take_all_the_variance_of_very_few_rows():

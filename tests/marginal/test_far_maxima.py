@@ -103,3 +103,11 @@ def test_laplaces_approximation_has_no_estimate_under_separation_within_units():
     design = draw(12, 946)
     with pytest.raises(lx.ConvergenceError, match="separation within units"):
         lx.fit(design.formula, design.data, **design.options)
+
+
+def test_structural_zeros_may_be_the_last_rows_along_a_covariate():
+    design = draw(13, 270)
+    fit = lx.fit(design.formula, design.data, **design.options)
+    # glmmTMB stops at -38.272, on its way to the same step.
+    assert fit.singular and fit.loglik > -38.272
+    assert "is 0 or 1 in some rows" in str(fit.summary())

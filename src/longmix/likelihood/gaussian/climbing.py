@@ -17,8 +17,6 @@ from longmix.likelihood.optimiser import Evaluation, Objective, Search, minimise
 if TYPE_CHECKING:
     from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 
-ROUNDING = 1e-11
-"""A working residual SD this small measures rounding error."""
 # Second maxima need an SD within a few standard errors of zero, and levels that are few or that
 # differ much in information. Small serial models have them too. Work is rows times parameters.
 _CLEAR_OF_ZERO = 3.5
@@ -30,6 +28,8 @@ _AFFORDABLE_WORK = 2_000_000
 _PINNED = 0.03
 # Starts are scattered too below this many rows a parameter, unless the parameters are many.
 _FEW_ROWS, _MOST_SCATTERED = 20, 16
+# A working SD below this adds next to nothing to a likelihood that is bounded.
+_FAINT = 1e-5
 # From this many rows on, a search stops within 0.002 SE of a well-determined maximum.
 _MANY_ROWS = 20_000
 # From this many on, the Hessian is not worked out again within this share of every parameter.
@@ -122,9 +122,15 @@ class Climber:
         for kind in (scattered_starts, silenced_starts):
             if (starts := kind(self.model, first[responses])).size:
                 other = self._climb(self._placed(starts), responses)
-                log_sds = self.chart.theta(other.x)[:, self.model.is_log_sd]
-                other.value[~other.converged | (log_sds.max(1) < np.log(ROUNDING))] = np.inf
+                other.value[~other.converged | self._on_spike(other, responses)] = np.inf
                 _improve(found, responses, other)
+
+    def _on_spike(self, found: Search, responses: Codes) -> Mask:
+        """Where the likelihood owes its height to SDs that have all but vanished."""
+        theta = self.chart.theta(found.x)
+        lifted = np.where(self.model.is_log_sd, np.maximum(theta, np.log(_FAINT)), theta)
+        deviance = self.likelihood.profile(lifted, self.criterion, responses).deviance
+        return ~(deviance / 2 < found.value + 0.1)
 
     def _climb(self, starts: Array, responses: Codes, tolerance: float = 1e-10) -> Search:
         """For each response, the best end of the searches from its starts, (responses, S, free)."""
@@ -173,7 +179,8 @@ class Climber:
     def _doubtful(self, found: Search, thinned: Mask) -> Mask:
         """Where another maximum is plausible enough to look for."""
         model, holding, serial = self.model, not self.chart.free.all(), self._serial.any()
-        if (serial or holding) and self._cheap:
+        replaceable = bool(model.terms) and model.is_log_sd.sum() > 1 and self._sparse
+        if (serial or holding or replaceable) and self._cheap:
             return np.ones(len(found.x), bool)
         doubtful = ~is_sharp(found)
         if holding or doubtful.all():

@@ -11,7 +11,6 @@ from longmix.design import TermRows
 from longmix.likelihood.chart import Chart
 from longmix.likelihood.gaussian.climbing import (
     FEW_LEVELS,
-    ROUNDING,
     UNEVEN,
     Climber,
     is_sharp,
@@ -20,6 +19,7 @@ from longmix.likelihood.gaussian.climbing import (
 )
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.gaussian.part import Part
+from longmix.likelihood.gaussian.search import ROUNDING
 from longmix.likelihood.gaussian.starts import moment_start
 from longmix.likelihood.model import Model
 from longmix.linalg.panels import find_runs

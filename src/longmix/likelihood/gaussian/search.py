@@ -9,7 +9,7 @@ from longmix.errors import ModelError, listing
 from longmix.likelihood.chart import Chart
 from longmix.likelihood.estimate import Constraint, Estimate
 from longmix.likelihood.gaussian.backfitting import backfitted
-from longmix.likelihood.gaussian.climbing import ROUNDING, Climber, is_sharp, settled
+from longmix.likelihood.gaussian.climbing import Climber, is_sharp, settled
 from longmix.likelihood.gaussian.criterion import Profile
 from longmix.likelihood.gaussian.part import Part
 from longmix.likelihood.gaussian.pilot import piloted
@@ -21,9 +21,12 @@ from longmix.parallel import add_up
 if TYPE_CHECKING:
     from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 
+ROUNDING = 1e-11
+"""A working residual SD this small measures rounding error."""
 # Beyond this working value, a correlation's slope is lost in rounding.
 _ROUNDED = 11.0
-_LEAST_RATIO = 1e-5
+# With correlated errors a vanishing SD still counts in proportion, so it may have to stay lower.
+_LEAST_RATIOS = (1e-5, 1e-7)
 # Beyond this working value, a correlation matrix is practically singular.
 _SINGULAR = 6.0
 # With noise below this share of the total SD, rounding can hold a search at a saddle.
@@ -165,13 +168,14 @@ def _lifted(climber: Climber, theta: Array) -> Array:
     """
     model = climber.model
     own = model.is_log_sd & (np.arange(len(theta)) >= model.slices[-1].start)
-    floor = theta[own].max() + np.log(_LEAST_RATIO)
-    low = own & climber.chart.free & (theta < floor)
+    floors = theta[own].max() + np.log(_LEAST_RATIOS)[:, None]
+    low = own & climber.chart.free & (theta < floors)
     if not low.any():
         return theta
-    points = np.array([theta, np.where(low, floor, theta)])
-    before, after = climber.likelihood.profile(points, climber.criterion).deviance
-    return points[1] if abs(after - before) < 1e-3 else theta
+    points = np.vstack([np.where(low, floors, theta), theta])
+    deviances = climber.likelihood.profile(points, climber.criterion).deviance
+    same = np.abs(deviances - deviances[-1]) < 1e-3
+    return points[same.argmax()] if same.any() else theta
 
 
 def _least_residual_sd(model: Model, theta: Array) -> tuple[str, float]:

@@ -123,9 +123,10 @@ class Inflation(Regression):
         spread = np.linalg.norm(theta[1:])
         if theta[0] - spread > -_NEGLIGIBLE:
             return {}
+        # A step may lie far out along a covariate, with structural zeros beyond it.
         text = (
             "There are no excess zeros: the probability of a structural zero is zero."
-            if theta[0] + spread < -_NEGLIGIBLE
+            if theta[0] + 4 * spread < -_NEGLIGIBLE
             else "The probability of a structural zero is 0 or 1 in some rows."
         )
         return dict.fromkeys((parameter.name for parameter in self.parameters), text)

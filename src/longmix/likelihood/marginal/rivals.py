@@ -10,6 +10,9 @@ from longmix.likelihood.marginal.surface import Climber, Summit
 from longmix.likelihood.model import Model
 
 _FEW_LEVELS = 12
+_FEW_ROWS = 200
+# The slope of a step in the log odds, and its place, in SDs of the covariate.
+_STEEP, _FAR_END = 8.0, 1.3
 
 
 def other_starts(
@@ -46,6 +49,21 @@ def other_starts(
     if model.family.inflated:
         other = first.copy()
         other[P:][model.slices[-1].start] = 2.0
+        yield other
+        if climber.surface.rows <= _FEW_ROWS:
+            yield from _stepped(model, x)
+
+
+def _stepped(model: Model, x: Array) -> Iterator[Array]:
+    """x with structural zeros only at one end of a covariate of the inflation model.
+
+    In a small sample the last few rows there may all be zeros, and a step then fits them best.
+    """
+    place = model.slices[-1]
+    axes = np.eye(place.stop - place.start)
+    for axis in [*axes[1:], *-axes[1:]]:
+        other = x.copy()
+        other[len(model.basis) :][place] = _STEEP * (axis - _FAR_END * axes[0])
         yield other
 
 
