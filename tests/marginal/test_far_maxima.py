@@ -111,3 +111,16 @@ def test_structural_zeros_may_be_the_last_rows_along_a_covariate():
     # glmmTMB stops at -38.272, on its way to the same step.
     assert fit.singular and fit.loglik > -38.272
     assert "is 0 or 1 in some rows" in str(fit.summary())
+
+
+@pytest.mark.parametrize(("number", "theirs"), [(1101, -30.9662), (1140, -220.4538)])
+def test_zeros_or_a_step_in_dispersion_may_explain_a_small_sample(number, theirs):
+    design = draw(14, number)
+    fit = lx.fit(design.formula, design.data, **design.options)
+    assert fit.loglik > theirs - 1e-3
+
+
+def test_an_infinite_mean_is_no_estimate():
+    design = draw(14, 1278)
+    with pytest.raises(lx.ConvergenceError, match="ran toward infinity"):
+        lx.fit(design.formula, design.data, **design.options)

@@ -35,6 +35,13 @@ def without_maximum(likelihood: "MarginalLikelihood", estimate: Estimate) -> str
     """Why the end of a search is no maximum, where rounding or the nodes only made it seem one."""
     model, theta = estimate.model, estimate.theta
     name = model.coding.response.name
+    # An inverse Gaussian density has a limit as its mean grows, and is flat on the way there.
+    logged = model.family.support == "positive" and model.family.link.name == "log"
+    if logged and estimate.vcov.diagonal().max(initial=0) > _UNBOUNDED**2:
+        return (
+            f"The mean of {name} ran toward infinity, where the likelihood is flat. Use fewer "
+            'random effects, or family="gamma", or model its log.'
+        )
     if not model.family.discrete:
         first = model.slices[len(model.terms)].start
         sharpness = -2 * theta[first] if model.parameters[first].kind == "sd" else theta[first]

@@ -1,18 +1,20 @@
 """Starts from which a search may reach a higher maximum than the one that it found."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
 from longmix.arrays import Array
 from longmix.covariance import Cholesky
+from longmix.likelihood.marginal.blocks import Dispersion, Inflation
 from longmix.likelihood.marginal.surface import Climber, Summit
 from longmix.likelihood.model import Model
 
 _FEW_LEVELS = 12
 _FEW_ROWS = 200
-# The slope of a step in the log odds, and its place, in SDs of the covariate.
-_STEEP, _FAR_END = 8.0, 1.3
+# The slope of a step, and its places, in SDs of the covariate.
+_STEEP, _FAR_ENDS = 8.0, (1.2, 1.7)
 
 
 def other_starts(
@@ -34,6 +36,8 @@ def other_starts(
         return
     first, *others = starts
     yield from others
+    if tiny := climber.surface.rows <= _FEW_ROWS:
+        yield from _stepped(model, first)
     few = any(term.factor.size < _FEW_LEVELS for term in model.coding.random)
     serial = any(p.role == "serial" and p.name in free for p in model.parameters)
     if not (stuck or few or serial or model.family.inflated or not found.sharp):
@@ -50,21 +54,23 @@ def other_starts(
         other = first.copy()
         other[P:][model.slices[-1].start] = 2.0
         yield other
-        if climber.surface.rows <= _FEW_ROWS:
-            yield from _stepped(model, x)
+        if tiny and model.family.dispersion is not None:
+            # Structural zeros may explain all the spread that the effects and the noise took.
+            yield _resized(model, quieter(model, quieter(model, other)), 0.05)
 
 
 def _stepped(model: Model, x: Array) -> Iterator[Array]:
-    """x with structural zeros only at one end of a covariate of the inflation model.
+    """x with structural zeros, or overdispersion, only at one end of a covariate.
 
-    In a small sample the last few rows there may all be zeros, and a step then fits them best.
+    In a small sample the last few rows there may be unusual, and a step then fits them best.
     """
-    place = model.slices[-1]
-    axes = np.eye(place.stop - place.start)
-    for axis in [*axes[1:], *-axes[1:]]:
-        other = x.copy()
-        other[len(model.basis) :][place] = _STEEP * (axis - _FAR_END * axes[0])
-        yield other
+    for block, place in zip(model.blocks, model.slices, strict=True):
+        if isinstance(block, Inflation) or (isinstance(block, Dispersion) and block.limit):
+            ones, *axes = np.eye(block.size) * (-_STEEP if isinstance(block, Inflation) else _STEEP)
+            for axis, side, end in product(axes, (1, -1), _FAR_ENDS):
+                other = x.copy()
+                other[len(model.basis) :][place] = end * ones + side * axis
+                yield other
 
 
 def quieter(model: Model, x: Array) -> Array:
