@@ -124,3 +124,9 @@ def test_an_infinite_mean_is_no_estimate():
     design = draw(14, 1278)
     with pytest.raises(lx.ConvergenceError, match="ran toward infinity"):
         lx.fit(design.formula, design.data, **design.options)
+
+
+def test_scattered_starts_reach_a_maximum_with_effects_and_uneven_noise():
+    design = draw(15, 1318)
+    fit = lx.fit(design.formula, design.data, **design.options)
+    assert fit.loglik == pytest.approx(34.7367, abs=1e-3)  # glmmTMB's

@@ -13,6 +13,8 @@ from longmix.likelihood.model import Model
 
 _FEW_LEVELS = 12
 _FEW_ROWS = 200
+# So many more starts are scattered below this many rows a variance parameter.
+_SCATTERED, _SPARSE = 8, 20
 # The slope of a step, and its places, in SDs of the covariate.
 _STEEP, _FAR_ENDS = 8.0, (1.2, 1.7)
 
@@ -50,6 +52,9 @@ def other_starts(
         yield _resized(model, first, 0.2, 0.99)
     if model.terms and model.family.dispersion is not None:
         yield quieter(model, inside)
+    q = len(model.parameters)
+    if q > 2 and climber.surface.rows - P < _SPARSE * q:
+        yield from (np.append(first[:P], theta) for theta in _scattered(model, first[P:]))
     if model.family.inflated:
         other = first.copy()
         other[P:][model.slices[-1].start] = 2.0
@@ -57,6 +62,13 @@ def other_starts(
         if tiny and model.family.dispersion is not None:
             # Structural zeros may explain all the spread that the effects and the noise took.
             yield _resized(model, quieter(model, quieter(model, other)), 0.05)
+
+
+def _scattered(model: Model, theta: Array) -> Array:
+    """Points about theta, the same for every fit, for maxima that lie in no foreseen place."""
+    z = np.random.default_rng(0).standard_normal((_SCATTERED, len(theta)))
+    size = max(np.abs(theta[model.is_loading]).max(initial=0), 0.1)
+    return np.where(model.is_loading, 1.5 * size * z, theta + 1.5 * z)
 
 
 def _stepped(model: Model, x: Array) -> Iterator[Array]:
