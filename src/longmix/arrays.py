@@ -1,6 +1,6 @@
 """Array types, and the few operations on them that every layer needs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,12 @@ Mask = NDArray[np.bool_]
 
 # OpenBLAS counts a product as small up to this many multiplications.
 _SMALL_PRODUCT = 10**6
+
+
+def slices(n: int, step: int) -> Iterator[slice]:
+    """Slices that cover n items, ``step`` at a time but at least one. The last may end past n."""
+    step = max(step, 1)
+    return (slice(start, start + step) for start in range(0, n, step))
 
 
 def differences(function: Callable[[Array], Array], x: Array, step: float = 1e-5) -> Array:
@@ -66,7 +72,7 @@ def row_products(A: Array) -> Array:
     if not 1 < c <= 24 or n < 100:
         return A @ A.mT
     out, most = np.empty((*A.shape[:-1], c)), _SMALL_PRODUCT // c**2
-    first, *rest = (A[..., start : start + most] for start in range(0, n, most))
+    first, *rest = (A[..., some] for some in slices(n, most))
     np.matmul(first[..., :-1, :], first.mT, out=out[..., :-1, :])
     for piece in rest:
         out[..., :-1, :] += piece[..., :-1, :] @ piece.mT

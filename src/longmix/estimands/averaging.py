@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, slices
 from longmix.covariance import semidefinite_root
 from longmix.errors import ModelError
 from longmix.families import Family, Link, links
@@ -130,8 +130,7 @@ def _logistic(eta: Array, sd: Array) -> Array:
     distance, spread, out = np.abs(eta).ravel(), sd.ravel(), np.zeros(eta.size)
     # Stepping is safe while the odds stay within the range of a float.
     stepping = np.fmax.reduce(distance + REACH * spread, initial=0.0) < 700
-    for start in range(0, eta.size, _CELLS // 4):
-        block = slice(start, start + _CELLS // 4)
+    for block in slices(eta.size, _CELLS // 4):
         x, s, total = distance[block], spread[block], out[block]
         odds, ratio, term = np.exp(x + s * (nodes[0] - step)), np.exp(s * step), np.empty(len(x))
         for node, weight in zip(nodes, weights, strict=True):
@@ -175,11 +174,10 @@ def _over_vectors(eta: Array, covariance: Array) -> Array:
         return logits
     shared = odds.reshape(len(roots), -1, M + 1)
     out, size = np.empty(shared.shape), max(_CELLS // len(weights), 8)
-    count = max(size // shared.shape[1], 1)
-    for first in range(0, len(roots), count):
-        factors = np.exp(roots[first : first + count] @ nodes)
+    for some in slices(len(roots), size // shared.shape[1]):
+        factors = np.exp(roots[some] @ nodes)
         weighted = (factors * weights).mT
-        for start in range(0, shared.shape[1], size):
-            block = slice(first, first + count), slice(start, start + size)
+        for columns in slices(shared.shape[1], size):
+            block = some, columns
             out[block] = shared[block] * (np.reciprocal(shared[block] @ factors) @ weighted)
     return out.reshape(odds.shape).transpose(np.argsort(axes))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longmix.arrays import Array, Mask
+from longmix.arrays import Array, Mask, slices
 from longmix.design import Design, Rows
 from longmix.design.column import read_column
 from longmix.errors import ModelError
@@ -113,9 +113,8 @@ class MarginalMeans:
 
     def _tables(self, grid: Grid, shift: float) -> Iterator[tuple[slice, pd.DataFrame]]:
         """Some cells at a time, each with all the rows of a grid."""
-        size, trend = max(_ROWS // len(grid), 1), self.request.trend
-        for start in range(0, len(self.cells), size):
-            cells = slice(start, start + size)
+        size, trend = _ROWS // len(grid), self.request.trend
+        for cells in slices(len(self.cells), size):
             both = grid * self.cells.take(cells)
             table = pd.DataFrame(both.columns, pd.RangeIndex(len(both)), copy=False)
             if trend is not None and trend in both.columns:
@@ -160,9 +159,8 @@ class MarginalMeans:
 
     def _values(self, rows: Rows, beta: Array, theta: Array) -> Array:
         """(K, B, cells)."""
-        weights, size, parts = self._grid.weights, max(_CELLS // rows.n, 1), []
-        for start in range(0, len(beta), size):
-            batch = slice(start, start + size)
+        weights, size, parts = self._grid.weights, _CELLS // rows.n, []
+        for batch in slices(len(beta), size):
             eta = fixed_predictor(self.model, rows, beta[batch])
             mean = response_mean(self.model, rows, eta, theta[batch], self.request.level)
             parts.append(mean.reshape(*mean.shape[:2], -1, len(weights)) @ weights)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from longmix.arrays import Array, Mask
+from longmix.arrays import Array, Mask, slices
 from longmix.design import Rows
 from longmix.errors import ModelError
 from longmix.estimands.new_rows import NewRows
@@ -59,9 +59,8 @@ class Prediction:
         A known unit's mean has the variance that is given, plus that of its Jacobian in theta.
         Elsewhere the variance given is NaN, and the Jacobian says everything.
         """
-        size = max(_FLOATS // (len(self.estimate.beta) + self.theta.size + 1), 1)
-        for start in range(0, self.rows.n, size):
-            run = slice(start, start + size)
+        size = _FLOATS // (len(self.estimate.beta) + self.theta.size + 1)
+        for run in slices(self.rows.n, size):
             rows = self._adjusted.take(run)
             found = linearise(self.model, rows, self.eta[:, run], self.theta[0], self.level)
             variance = np.full(found.value.shape, np.nan)

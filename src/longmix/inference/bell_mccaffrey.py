@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, slices
 from longmix.errors import ModelError
 from longmix.inference.leverages import EXACT_FIT
 from longmix.parallel import Chunks, LocalChunks, add_up
@@ -78,8 +78,8 @@ class BellMcCaffrey:
             # No more than P(P + 1)/2 made-up units stand for all the real ones.
             chunks = LocalChunks(([Moments.made_up(self.product_roots, P)],))
         step, variances = 2**23 // (P * P + 1), [np.zeros(0)]
-        for start in range(0, len(L), step):
-            own, outer = add_up(chunks.map(_variances, L[start : start + step]))
+        for some in slices(len(L), step):
+            own, outer = add_up(chunks.map(_variances, L[some]))
             variances.append(own + np.einsum("rij,rij->r", outer, outer))
         means = (L @ self.expectation * L).sum(1)
         seen = means > EXACT_FIT * (L * L).sum(1)
@@ -126,8 +126,7 @@ def _variances(batches: Iterable[Moments], L: Array) -> tuple[Array, Array]:
     own, outer = np.zeros(r), np.zeros((r, P, P))
     for moments in batches:
         step = _FLOATS // (moments.stacks.shape[1] * P + 1) + 1
-        for start in range(0, r, step):
-            some = slice(start, start + step)
+        for some in slices(r, step):
             rows, products, t = moments.along(L[some])
             e, s = np.einsum("urk,murk->mur", rows, products[::2])
             own[some] += (e * e - s * s).sum(0)

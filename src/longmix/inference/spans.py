@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, slices
 from longmix.design import Rows
 
 # Working columns have a root mean square of 1, and this much is rounding error.
@@ -35,7 +35,7 @@ def mean_inclusion(small: Rows, large: Rows, centred: bool = False) -> Inclusion
 def coordinates(small: Array, large: Array) -> Array | None:
     """A with small = large @ A for working columns, if there is one."""
     A = np.asarray(np.linalg.solve(large.T @ large, large.T @ small), float)
-    slabs = (slice(start, start + _SLAB_ROWS) for start in range(0, len(small), _SLAB_ROWS))
+    slabs = slices(len(small), _SLAB_ROWS)
     left = (np.abs(small[rows].T - A.T @ large[rows].T).max(initial=0) for rows in slabs)
     return A if all(size < _APART for size in left) else None
 

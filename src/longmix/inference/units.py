@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, slices
 from longmix.design import Factor, Rows
 from longmix.families import CATEGORICAL
 from longmix.gees.equations import Equations, Working
@@ -110,8 +110,7 @@ class Listed:
 
     def batches(self, root: Array) -> Iterator[Batch]:
         k = self.information.shape[-1]
-        step = _FLOATS // (k * len(root) + 1) + 1
-        for some in (slice(start, start + step) for start in range(0, len(self.scores), step)):
+        for some in slices(len(self.scores), _FLOATS // (k * len(root) + 1) + 1):
             (scores, on_theta), J = np.hsplit(self.scores[some], [k]), self.information[some]
             if self.X is None:
                 batch = Batch(scores @ root, root.T @ J @ root)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, slices
 from longmix.inference.tails import f_tail
 from longmix.likelihood.estimate import Estimate
 
@@ -138,6 +138,6 @@ def independent_rows(L: Array, tolerance: float = 1e-10) -> list[int]:
 def quadratic_forms(L: Array, matrices: Array) -> Array:
     """l' M l for each row of L and each matrix, (rows, matrices), in bounded memory."""
     q, P, _ = matrices.shape
-    wide, step = matrices.reshape(q * P, P).T, max(2**20 // max(q * P, 1), 1)
-    blocks = (L[start : start + step] for start in range(0, max(len(L), 1), step))
+    wide, step = matrices.reshape(q * P, P).T, 2**20 // max(q * P, 1)
+    blocks = (L[some] for some in slices(max(len(L), 1), step))
     return np.vstack([((B @ wide).reshape(len(B), q, P) @ B[..., None])[..., 0] for B in blocks])

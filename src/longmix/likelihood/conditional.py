@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, slices
 from longmix.covariance import Sites, semidefinite_root
 from longmix.design import Rows, TermRows
 from longmix.likelihood.effects import Factored
@@ -110,7 +110,7 @@ class ConditionalEffects:
     def _pieces(self, rows: Rows) -> list[Rows]:
         reach = max((prior.reach for prior in self.system.priors), default=1)
         step = max(_ROW_FLOATS // (len(self.mode) * max(reach, 4)), 256)
-        return [rows.take(slice(start, start + step)) for start in range(0, rows.n, step)]
+        return [rows.take(some) for some in slices(rows.n, step)]
 
     def _locate(self, terms: Sequence[TermRows | None]) -> Located:
         """The remainder is the same for every mean, so only one copy of a term adds to it."""
@@ -124,12 +124,11 @@ class ConditionalEffects:
     def _add_from_beta(self, out: Array, loadings: list[Loading], X: Array) -> None:
         """Add (x - J'z)' vcov (x - J'z), as a sum over the columns of a root of vcov."""
         (n, p), (B, means) = X.shape, out.shape[:2]
-        step = max(min(8 * _ROW_FLOATS // out.size, p // 6), 1)
-        for start in range(0, means * p, step):
-            columns = self._root.mT[:, start : start + step]
+        for some in slices(means * p, min(8 * _ROW_FLOATS // out.size, p // 6)):
+            columns = self._root.mT[:, some]
             change = (columns.reshape(-1, p) @ X.T).reshape(B, -1, means, n)
             for loading in loadings:
-                change[:, :, loading.predictor] -= loading.times(self._shifts[:, start:][:, :step])
+                change[:, :, loading.predictor] -= loading.times(self._shifts[:, some])
             out += np.einsum("bcin,bcjn->bijn", change, change)
 
     @cached_property

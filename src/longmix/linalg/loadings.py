@@ -7,7 +7,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, slices
 from longmix.linalg.indexing import Groups, as_slice, consecutive, renumber
 from longmix.linalg.stacks import product, transposed
 
@@ -63,8 +63,7 @@ def apply(loadings: Sequence[Loading], b: Array, means: int, n: int) -> Array:
 def collect(loadings: Sequence[Loading], v: Array, size: int) -> Array:
     """A'v: (B, c, means, n) to (B, c, size)."""
     out = np.zeros((*v.shape[:2], size))
-    step = max(_CACHED // max(len(v) * v.shape[-1], 1), 1)
-    for columns in (slice(start, start + step) for start in range(0, v.shape[1], step)):
+    for columns in slices(v.shape[1], _CACHED // max(len(v) * v.shape[-1], 1)):
         for loading in loadings:
             values = v[:, columns, loading.predictor]
             sums = [loading.levels.sum(_scaled(values, z)) for z in loading.columns]

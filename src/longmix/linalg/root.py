@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, slices
 from longmix.linalg.plan import Plan, Span
 from longmix.linalg.stacks import lower_inverse
 from longmix.linalg.tiles import TiledCholesky
@@ -80,7 +80,6 @@ def _multiply(rows: Array, blocks: Array) -> None:
     if k == 1:
         rows *= blocks[..., 0]
         return
-    step = max(_COPIED // rows.shape[1], 256)
-    for start in range(0, rows.shape[2], step):
-        part = rows[..., start : start + step]
+    for some in slices(rows.shape[2], max(_COPIED // rows.shape[1], 256)):
+        part = rows[..., some]
         part[...] = (blocks @ part.reshape(len(rows), -1, k, part.shape[2])).reshape(part.shape)

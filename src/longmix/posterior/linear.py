@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import ndtr
 
-from longmix.arrays import Array
+from longmix.arrays import Array, slices
 from longmix.likelihood.gaussian.criterion import Criterion, Profile
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.gaussian.part import Part
@@ -41,8 +41,8 @@ class LinearTarget(Target):
         self.row_cost = max(self.design.nobs, self.cost / 8)
 
     def log_likelihood(self, x: Array) -> Array:
-        step = int(max(2 * _CELLS // self.cost, 1))
-        found = [self._profile(x[i : i + step]).deviance for i in range(0, len(x), step)]
+        step = int(2 * _CELLS // self.cost)
+        found = [self._profile(x[some]).deviance for some in slices(len(x), step)]
         return self._constant - np.concatenate(found) / 2
 
     def evaluate(self, x: Array, curvature: bool) -> Evaluation:
@@ -62,8 +62,8 @@ class LinearTarget(Target):
 
     def coefficients(self, points: Array) -> Given:
         """``given`` without the random effects, for any number of points."""
-        theta, scale, step = self.theta(points), self.model.scale, int(max(_CELLS // self.cost, 1))
-        found = [self._solved(theta[i : i + step]) for i in range(0, len(theta), step)]
+        theta, scale, step = self.theta(points), self.model.scale, int(_CELLS // self.cost)
+        found = [self._solved(theta[some]) for some in slices(len(theta), step)]
         _, beta, vcov = map(np.concatenate, zip(*found, strict=True))
         return Given(self.likelihood.origin + scale * beta, scale**2 * vcov, theta, None)
 

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, slices
 from longmix.posterior.marginal import LEVELS, Marginal
 
 _CELLS = 2**15
@@ -102,8 +102,7 @@ class Mixture:
         return Marginal.from_density(grid, self.weights @ (slope * np.exp(-z * z / 2)))
 
     def _pieces(self) -> Iterator["Mixture"]:
-        m, step = self.means.shape[1], max(_CELLS // len(self.weights), 1)
-        return (self.take(slice(start, start + step)) for start in range(0, m, step))
+        return map(self.take, slices(self.means.shape[1], _CELLS // len(self.weights)))
 
     @cached_property
     def _sds(self) -> Array:

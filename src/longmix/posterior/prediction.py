@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, slices
 from longmix.design import Rows
 from longmix.estimands.new_rows import NewRows
 from longmix.estimands.noise import range_scale
@@ -110,16 +110,14 @@ def _predictors(
         theta = target.theta(points)
     # Rows are matched to their effects in larger parts, since all of them at once need no matching.
     step = max(_CELLS * (16 if known else 1) // len(weights), 1)
-    for start in range(0, max(rows.n, 1), step):
-        piece = rows if rows.n <= step else rows.take(slice(start, start + step))
+    for some in slices(max(rows.n, 1), step):
+        piece = rows if rows.n <= step else rows.take(some)
         eta = (
             _with_effects(target, joint, piece, rng)
             if known
             else fixed_predictor(model, piece, beta)
         )
-        size = max(_CELLS // len(weights), 1)
-        for first in range(0, max(piece.n, 1), size):
-            part = slice(first, first + size)
+        for part in slices(max(piece.n, 1), _CELLS // len(weights)):
             yield piece.take(part), eta[..., part], theta, weights
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from longmix.arrays import Array, differences, second_differences
+from longmix.arrays import Array, differences, second_differences, slices
 from longmix.design import Design
 from longmix.likelihood.chart import SCALES
 from longmix.likelihood.model import Model
@@ -104,8 +104,7 @@ class Target(ABC):
 
     def batches(self, count: int, copies: int = 1) -> Iterator[slice]:
         """Slices of so many points, where each is worked on that many times over."""
-        step = max(self.batch_size // copies, 1)
-        return (slice(start, start + step) for start in range(0, count, step))
+        return slices(count, self.batch_size // copies)
 
     def beta(self, points: Array) -> Array:
         """The working coefficients that the points hold. Points keep them free of units."""

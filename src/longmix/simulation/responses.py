@@ -5,7 +5,7 @@ from numbers import Integral
 import numpy as np
 from numpy.random import Generator
 
-from longmix.arrays import Array
+from longmix.arrays import Array, slices
 from longmix.design import Rows
 from longmix.errors import ModelError
 from longmix.families import Family
@@ -29,9 +29,8 @@ def draw_responses(
     model: Model, rows: Rows, beta: Array, theta: Array, rng: Generator, count: int = 1
 ) -> Array:
     """(count, n) responses, each set with new random effects. Lags stay as ``rows`` has them."""
-    out, size = np.empty((count, rows.n)), max(_CELLS // rows.n, 1)
-    for start in range(0, count, size):
-        batch = slice(start, start + size)
+    out, size = np.empty((count, rows.n)), _CELLS // rows.n
+    for batch in slices(count, size):
         b, t = (x[batch] if len(x) > 1 else x for x in np.atleast_2d(beta, theta))
         fixed = fixed_predictor(model, rows, b)
         eta = fixed + np.zeros((len(out[batch]), 1))

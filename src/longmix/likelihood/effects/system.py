@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, slices
 from longmix.covariance import Cholesky, Kernel
 from longmix.design import Rows, TermRows
 from longmix.likelihood.effects.centred import Centred
@@ -95,8 +95,7 @@ class System:
 
     def batches(self, count: int, floats: int = 0) -> Iterator[slice]:
         """Slices of ``count`` points that fit in memory, if each needs further ``floats``."""
-        step = max(_BATCH_FLOATS // self.footprint(floats), 1)
-        return (slice(start, start + step) for start in range(0, count, step))
+        return slices(count, _BATCH_FLOATS // self.footprint(floats))
 
 
 class Factored:

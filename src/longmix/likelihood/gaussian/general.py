@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, slices
 from longmix.covariance import Kernel
 from longmix.design import Rows
 from longmix.likelihood.conditional import ConditionalEffects
@@ -84,7 +84,7 @@ class GeneralSolver:
         # A few columns at a time, so that the temporaries stay in the cache. Dense errors gather
         # their matrices anew each time, so they take more.
         step = max(_SOLVED_CELLS, 4 * len(self.errors.first)) // self.n + 1
-        for some in (slice(start, start + step) for start in range(0, len(M), step)):
+        for some in slices(len(M), step):
             right = system.collect(point.errors.solve(M[None, some])[:, :, None])
             b = point.factored.factor.solve(right)
             out[some] = point.errors.solve(M[some] - system.apply(b)[:, :, 0])[0]

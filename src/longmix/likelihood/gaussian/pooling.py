@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from longmix.arrays import Array, Codes, Mask
+from longmix.arrays import Array, Codes, Mask, slices
 from longmix.likelihood.gaussian.patterns import Patterns
 from longmix.linalg.panels import Panel
 from longmix.parallel import map_threads
@@ -70,8 +70,8 @@ def _root(panel: Panel, columns: Sequence[Array]) -> Array:
     """R, (rank, mc), where R'R is the units' sum. Cholesky's method with pivoting finds it."""
     (m, count), c = panel.rows.shape, len(columns)
     step, total = max(_GATHERED // (m * c), 256), np.zeros((m * c, m * c))
-    for start in range(0, count, step):
-        F = gather(panel[start : start + step], columns).F.reshape(m * c, -1)
+    for some in slices(count, step):
+        F = gather(panel[some], columns).F.reshape(m * c, -1)
         total += F @ F.T
     R, rest = np.zeros((min(count, m * c), m * c)), total.diagonal().copy()
     noise = _NOISE * rest

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, slices
 from longmix.covariance import Cholesky, Kernel
 from longmix.design import Rows
 from longmix.likelihood.gaussian.blocks import BlockSolver
@@ -43,9 +43,8 @@ def unit_solver(model: Model, rows: Rows, group: Codes, F: Sequence[Array]) -> B
     kind, stacks = _kind(model, rows, group), []
     for patterns in panels:
         units = pooled(patterns, F)
-        step = max(_STACK_CELLS // _cells(model, kind, len(patterns.rows), len(F)), 1)
-        for start in range(0, len(units.shares), step):
-            piece = units.take(slice(start, start + step))
+        step = _STACK_CELLS // _cells(model, kind, len(patterns.rows), len(F))
+        for piece in map(units.take, slices(len(units.shares), step)):
             stacks.append(kind(model, rows, Patterns(piece.panel, rows, effects=True), piece))
     return BlockSolver(stacks)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, slices
 from longmix.design import Rows
 from longmix.families import Jet
 from longmix.likelihood.marginal.density import Density, RowModel, count_means
@@ -18,9 +18,8 @@ class IndependentIntegrator:
     """See ``Integrator``."""
 
     def __init__(self, rows: Rows, model: Model) -> None:
-        size = _ROWS // count_means(model)
-        slices = (slice(first, first + size) for first in range(0, rows.n, size))
-        self.pieces = [RowModel(model, rows.take(piece)) for piece in slices]
+        pieces = slices(rows.n, _ROWS // count_means(model))
+        self.pieces = [RowModel(model, rows.take(piece)) for piece in pieces]
 
     def evaluate(self, x: Array, nodes: int, curvature: Curvature = None) -> Integral:
         return Integral(*add_up(map_threads(_evaluate, self.pieces, x, curvature)))

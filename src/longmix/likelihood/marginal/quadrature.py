@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from longmix.arrays import Array, Codes, Mask, log_sum_exp
+from longmix.arrays import Array, Codes, Mask, log_sum_exp, slices
 from longmix.design import Rows
 from longmix.families import Jet
 from longmix.likelihood.marginal.density import Density, RowModel, count_means, working_units
@@ -153,8 +153,7 @@ class _Panel:
                 return np.full(1, np.nan)
             return np.concatenate([batch(point[None]) for point in some])
 
-        count = max(min(_CELLS // self.rows.cells, len(points)), 1)
-        batches = [points[first : first + count] for first in range(0, len(points), count)]
+        batches = [points[some] for some in slices(len(points), _CELLS // self.rows.cells)]
         return np.concatenate([np.zeros(0), *map_threads(batch, batches)])
 
     def unit_nodes(self, x: Array, nodes: int) -> UnitNodes | None:
