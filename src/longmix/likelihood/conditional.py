@@ -96,13 +96,13 @@ class ConditionalEffects:
 
     def levels(self, terms: Sequence[int]) -> "LevelEffects":
         """The effects of some ordinary terms that share a factor, by their numbers."""
-        priors = [self.system.priors[self.system.terms.index(number)] for number in terms]
+        priors = [self.system.priors[number] for number in terms]
         unknowns = np.vstack([prior.sets[0].unknowns for prior in priors]).T
         return LevelEffects(self, priors[0].levels, unknowns)
 
     def process(self, term: int) -> "ProcessEffects":
         """A structured term's process, by the term's number."""
-        listing = self.system.priors[self.system.terms.index(term)].listing()
+        listing = self.system.priors[term].listing()
         assert listing.sites is not None
         terms = [listing if i == term else None for i in range(len(self.system.model.terms))]
         return ProcessEffects(self, listing.group, listing.sites, self._locate(terms)[0])
@@ -113,13 +113,10 @@ class ConditionalEffects:
         return [rows.take(some) for some in slices(rows.n, step)]
 
     def _locate(self, terms: Sequence[TermRows | None]) -> Located:
-        """The remainder is the same for every mean, so only one copy of a term adds to it."""
-        loadings, remainders = [], {}
-        for number, prior in zip(self.system.terms, self.factored.priors, strict=True):
-            if (term := terms[number]) is not None:
-                found, remainders[number] = prior.locate(term)
-                loadings += found
-        return Located(loadings, sum(remainders.values(), np.zeros((1, 1))))
+        pairs = zip(self.factored.priors, terms, strict=True)
+        found = [prior.locate(term) for prior, term in pairs if term is not None]
+        remainder = sum((part.remainder for part in found), np.zeros((1, 1)))
+        return Located([loading for part in found for loading in part.loadings], remainder)
 
     def _add_from_beta(self, out: Array, loadings: list[Loading], X: Array) -> None:
         """Add (x - J'z)' vcov (x - J'z), as a sum over the columns of a root of vcov."""

@@ -137,7 +137,7 @@ def _with_effects(
 
 def _between_occasions(effects: ConditionalEffects, rows: Rows) -> Array:
     """The SD of a latent process at new occasions, given the seen ones: (B or 1, 1, n or 1)."""
-    pieces = zip(effects.system.terms, effects.factored.priors, strict=True)
+    pieces = enumerate(effects.factored.priors)
     left = (prior.locate(rows.random[number]).remainder for number, prior in pieces)
     return effects.scale * np.sqrt(np.maximum(sum(left, np.zeros((1, 1))), 0))[:, None]
 

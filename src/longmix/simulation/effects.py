@@ -58,8 +58,8 @@ def draw_effects(model: Model, rows: Rows, theta: Array, rng: Generator, count: 
             values, level = _ordinary(term, coded, block, piece, rng, count), coded.group
         else:
             draw = _walk if block.structure.walk else _process
-            copies = [draw(term, coded, block, piece, rng, count) for _ in range(M)]
-            values, level = np.stack([copy[0] for copy in copies]), copies[0][1]
+            process, level = draw(term, coded, block, piece, rng, count)
+            values = process[None]
         drawn.append(Drawn(model.scale * values.reshape(M, -1, *values.shape[1:]), level))
     return drawn
 

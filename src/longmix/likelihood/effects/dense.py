@@ -23,10 +23,8 @@ MOST_DENSE_ENTRIES = 25_000_000
 class Dense(Prior):
     """Levels with similar numbers of occasions form a set, padded with independent unknowns."""
 
-    def __init__(
-        self, block: Kernel, term: TermRows, slots: Slots, start: int, predictor: int
-    ) -> None:
-        self.block, self.slots, self.levels, self.predictor = block, slots, slots.levels, predictor
+    def __init__(self, block: Kernel, term: TermRows, slots: Slots, start: int) -> None:
+        self.block, self.slots, self.levels = block, slots, slots.levels
         runs = Runs(None, slots.bounds)
         self.reach = int(runs.sizes.max())
         if runs.sizes @ runs.sizes > MOST_DENSE_ENTRIES:
@@ -46,7 +44,7 @@ class Dense(Prior):
             sites = slots.sites[panel.rows]
             self.pairs.append(block.pairs(sites[:, None], sites[None]))
         self.span = slice(start, self.sets[-1].stop)
-        self.loadings = [loading(self.unknown[None], slots.of_row, columns(term), predictor)]
+        self.loadings = [loading(self.unknown[None], slots.of_row, columns(term))]
 
     def at(self, theta: Array, floor: Array | None) -> "DenseAt":
         return DenseAt(self, theta)
@@ -112,7 +110,7 @@ class DenseAt(PriorAt):
         prior, Z = self.prior, columns(term)
         group, known = prior.known(term)
         slot, seen = prior.slots.search(group, term.sites.position)
-        direct = loading(prior.unknown[None], slot * seen, Z * (seen & known), prior.predictor)
+        direct = loading(prior.unknown[None], slot * seen, Z * (seen & known))
         new = np.flatnonzero(known & ~seen)
         if not new.size:
             return Located([direct])
@@ -131,7 +129,7 @@ class DenseAt(PriorAt):
                 weights[:, : len(panel.rows), at] = found[0][:, : len(steps)]
                 remainder[:, at] = found[1]
         unknowns = prior.unknown[np.minimum(bounds[:-1] + steps, bounds[1:] - 1)]
-        kriged = loading(unknowns, group, weights * Z, prior.predictor)
+        kriged = loading(unknowns, group, weights * Z)
         return Located([direct, kriged], remainder * Z[:, 0] ** 2)
 
     def _kriged(self, number: int, panel: Panel, nodes: Codes, new: Sites) -> tuple[Array, Array]:

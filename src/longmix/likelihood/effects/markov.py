@@ -22,10 +22,8 @@ _LEAST_INNOVATION = 1e-10
 
 
 class Markov(Prior):
-    def __init__(
-        self, block: Kernel, term: TermRows, slots: Slots, start: int, predictor: int
-    ) -> None:
-        self.block, self.slots, self.levels, self.predictor = block, slots, slots.levels, predictor
+    def __init__(self, block: Kernel, term: TermRows, slots: Slots, start: int) -> None:
+        self.block, self.slots, self.levels = block, slots, slots.levels
         self.sets = [Nodes(start, 1, slots.count, "precision")]
         self.span, self.unknowns = slice(start, start + slots.count), self.sets[0].unknowns
         self.series = Groups(slots.group, len(self.levels))
@@ -35,7 +33,7 @@ class Markov(Prior):
         self.steps = block.pairs(slots.sites, slots.sites[self.previous])
         self.first = np.tile(self.unknowns[0], 2)
         self.second = start + np.concatenate([np.arange(slots.count), self.previous])
-        self.loadings = [loading(self.unknowns, slots.of_row, columns(term), predictor)]
+        self.loadings = [loading(self.unknowns, slots.of_row, columns(term))]
 
     def at(self, theta: Array, floor: Array | None) -> "MarkovAt":
         return MarkovAt(self, theta)
@@ -103,7 +101,7 @@ class MarkovAt(PriorAt):
         total = fresh_r + fresh_s - fresh_r * fresh_s
         weights = (ratios[0] * r * fresh_s / total, ratios[1] * s * fresh_r / total)
         loadings = [
-            loading(prior.unknowns, side, Z * np.where(known, weight, 0)[:, None], prior.predictor)
+            loading(prior.unknowns, side, Z * np.where(known, weight, 0)[:, None])
             for side, weight in zip(sides, weights, strict=True)
         ]
         remainder = np.where(known & ~seen, variance * fresh_r * fresh_s / total, 0)

@@ -92,7 +92,7 @@ class PriorAt(ABC):
         """Place new rows. One whose level the fit never saw gets zeros."""
 
 
-def loading(unknowns: Codes, codes: Codes, Z: Array, predictor: int) -> Loading:
+def loading(unknowns: Codes, codes: Codes, Z: Array, predictor: int = 0) -> Loading:
     """The loading of rows on ``unknowns[:, codes]``, over the levels that they use."""
     used, codes = renumber(codes)
     return Loading(unknowns[:, used], Groups(codes, len(used)), Z, predictor)

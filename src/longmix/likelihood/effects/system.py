@@ -47,16 +47,12 @@ class System:
     ) -> None:
         self.model, self.rows, self.means = model, rows, means
         self.priors: list[Prior] = []
-        self.terms: list[int] = []
-        """The term behind each prior. A latent process has an independent copy for each mean."""
+        """One for each random term."""
         self.size = 0
-        for number, (block, term) in enumerate(zip(model.terms, rows.random, strict=True)):
-            constrained = model.coding.random[number].constrained
-            for predictor in range(1 if isinstance(block, Cholesky) else means):
-                self.priors.append(_prior(block, term, self.size, predictor, constrained, dense))
-                self.terms.append(number)
-                self.size = self.priors[-1].sets[-1].stop
-        self.places = [model.slices[number] for number in self.terms]
+        for block, term, coded in zip(model.terms, model.coding.random, rows.random, strict=True):
+            self.priors.append(_prior(block, coded, self.size, term.constrained, dense))
+            self.size = self.priors[-1].sets[-1].stop
+        self.places = model.slices[: len(model.terms)]
         self.q = sum(block.size for block in model.terms)
         self.loadings = [loading for prior in self.priors for loading in prior.loadings]
         self.cross = CrossProducts(self.loadings, rows.n, pairs)
@@ -152,20 +148,15 @@ class Factored:
 
 
 def _prior(
-    block: Cholesky | Kernel,
-    term: TermRows,
-    start: int,
-    predictor: int,
-    constrained: bool,
-    dense: bool,
+    block: Cholesky | Kernel, term: TermRows, start: int, constrained: bool, dense: bool
 ) -> Prior:
     prior: Prior
     if isinstance(block, Cholesky):
         prior = Ordinary(block, term, start)
     elif block.structure.walk:
-        return Walk(block, term, start, predictor, constrained)
+        return Walk(block, term, start, constrained)
     else:
         slots = Slots(term)
         banded = block.structure.markov and np.diff(slots.bounds).max() >= _SHORTEST_BAND
-        prior = (Markov if banded and not dense else Dense)(block, term, slots, start, predictor)
+        prior = (Markov if banded and not dense else Dense)(block, term, slots, start)
     return Centred(prior) if constrained else prior

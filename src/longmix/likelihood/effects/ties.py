@@ -28,8 +28,8 @@ class Ends:
         self.logdet = 2 * (order - 1) * np.log(steps - 1)
         self.grid = self.grid[:, :steps]
 
-    def loadings(self, group: Codes, step: Codes, Z: Array, predictor: int) -> list[Loading]:
-        return [loading(self.grid.reshape(1, -1), group * self.grid.shape[1] + step, Z, predictor)]
+    def loadings(self, group: Codes, step: Codes, Z: Array) -> list[Loading]:
+        return [loading(self.grid.reshape(1, -1), group * self.grid.shape[1] + step, Z)]
 
     def mean(self) -> tuple[Codes, Array]:
         """The unknowns, (levels, terms), and weights that give each level's mean over the grid."""
@@ -77,13 +77,13 @@ class Knots(Ends):
         self.second = np.hstack([self.second, *around[j], ends])
         self.logdet = 2 * np.log(pieces * h) + len(rigid) * np.log(_RIGID)
 
-    def loadings(self, group: Codes, step: Codes, Z: Array, predictor: int) -> list[Loading]:
+    def loadings(self, group: Codes, step: Codes, Z: Array) -> list[Loading]:
         piece, within = np.divmod(step, self.spacing)
         knots, before = self.knots.reshape(2, -1), group * self.knots.shape[2] + piece
         return [
-            *super().loadings(group, step, Z, predictor),
-            loading(knots, before, Z * self.shapes[:2, within], predictor),
-            loading(knots, before + 1, Z * self.shapes[2:, within], predictor),
+            *super().loadings(group, step, Z),
+            loading(knots, before, Z * self.shapes[:2, within]),
+            loading(knots, before + 1, Z * self.shapes[2:, within]),
         ]
 
     def mean(self) -> tuple[Codes, Array]:

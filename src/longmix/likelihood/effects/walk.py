@@ -28,11 +28,9 @@ _MOST_WITHOUT_KNOTS = 100
 
 
 class Walk(Prior):
-    def __init__(
-        self, block: Kernel, term: TermRows, start: int, predictor: int, constrained: bool
-    ) -> None:
+    def __init__(self, block: Kernel, term: TermRows, start: int, constrained: bool) -> None:
         assert term.sites is not None
-        self.block, self.predictor = block, predictor
+        self.block = block
         self.levels, group = renumber(term.group)
         d = self.order = block.structure.walk
         m = self.steps = round(block.structure.occasions.extent) + 1
@@ -55,7 +53,7 @@ class Walk(Prior):
             self._constrain()
         step = np.rint(term.sites.position[0]).astype(int)
         self.loadings = [
-            *self.band.loadings(group, step, columns(term), predictor),
+            *self.band.loadings(group, step, columns(term)),
             self.on_polynomial(group, step, columns(term)),
         ]
 
@@ -80,7 +78,7 @@ class Walk(Prior):
         return np.power.outer(step / (self.steps - 1) - 0.5, np.arange(self.order)).T
 
     def on_polynomial(self, group: Codes, step: Array | Codes, Z: Array) -> Loading:
-        return loading(self.polynomial, group, Z * self.basis(step), self.predictor)
+        return loading(self.polynomial, group, Z * self.basis(step))
 
     def _check_size(self, count: int) -> None:
         most = MOST_STEPS // count
@@ -141,8 +139,8 @@ class WalkAt(PriorAt):
         before = np.minimum(inside.astype(int), prior.steps - 2)
         h, share = np.abs(step - inside), (inside if prior.order == 1 else step) - before
         loadings = [
-            *prior.band.loadings(group, before, Z * (1 - share), prior.predictor),
-            *prior.band.loadings(group, before + 1, Z * share, prior.predictor),
+            *prior.band.loadings(group, before, Z * (1 - share)),
+            *prior.band.loadings(group, before + 1, Z * share),
             prior.on_polynomial(group, step, Z),
         ]
         growth = h if prior.order == 1 else h * (h + 1) * (2 * h + 1) / 6

@@ -26,7 +26,7 @@ class Units:
         self.codes, of_row = renumber(top)
         self.system, count = system, len(self.codes)
         self.rows, self.levels = Groups(of_row, count), []
-        for prior, number in zip(system.priors, system.terms, strict=True):
+        for number, prior in enumerate(system.priors):
             unit = np.empty(len(prior.levels), int)
             unit[prior.levels.searchsorted(groups[number])] = of_row
             self.levels.append(Groups(unit, count))

@@ -109,7 +109,7 @@ class Effects(Estimated[FitState]):
         assert term.within is not None
         values = kernel.scale * (np.sqrt(process.variance(True)) if sd else process.mean)[0]
         occasions = occasion_labels(term.within, process.sites)
-        columns = list(self._model.means or term.columns.names)
+        columns = list(term.columns.names)
         if not term.factor.columns:
             return pd.DataFrame(values.T, occasions, columns)
         levels = term.factor.labels[process.codes].rename(term.factor.name)
