@@ -57,7 +57,7 @@ def test_a_process_is_listed_as_its_rows_see_it(terms):
     process, term = given.process(0), design.rows.random[0]
     same = (process.sites.position[:, :, None] == term.sites.position[:, None]).all(0)
     slot = (same & (process.codes[:, None] == term.group)).argmax(0)
-    mean, variance = given.predictor(design.rows, beta_known=True)
+    mean, variance = given.mean()[0], given.variance(beta_known=True)[0]
     assert_allclose(model.scale * process.mean[0][:, slot], mean, atol=1e-10)
     assert_allclose(model.scale**2 * process.variance(True)[0][:, slot], variance)
     assert (process.variance() >= process.variance(True)).all()
@@ -77,7 +77,7 @@ def test_unseen_levels_add_nothing(terms):
 def test_walks_go_on_beyond_their_grid(order):
     design, model, theta, _, given = conditional(f'+ f(day, model="rw{order}")')
     rows = design.coding.apply(pd.DataFrame({"x": 0.0, "day": [23, 24, 27, 1, 0, -3]}))
-    mean, variance = (x.reshape(2, 3) for x in given.predictor(rows, beta_known=True))
+    mean, variance = given.mean(rows).reshape(2, 3), given.variance(rows, True).reshape(2, 3)
     weights = np.array([0, 1] if order == 1 else [-3, 4])
     assert_allclose(mean[:, 2], mean[:, :2] @ weights)
     draws = given.apply(given.draw(20_000, np.random.default_rng(0)), rows).reshape(-1, 2, 3)

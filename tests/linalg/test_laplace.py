@@ -43,7 +43,7 @@ def test_value_and_modes_equal_dense_algebra(case):
     engine = LaplaceIntegrator(rows, model)
     K = effects_covariance(model, rows, x[engine.rows.lead :], rows.n)[0] * model.scale**2
     given = engine.conditional(x)
-    effects, variance = given.predictor(rows, beta_known=True)
+    effects, variance = given.mean(rows)[0], given.variance(rows, beta_known=True)[0]
     density = engine.rows.at(x)
     kernel = density.kernel(density.fixed + effects)
     assert_allclose(effects[0], K @ kernel[0], atol=1e-8)

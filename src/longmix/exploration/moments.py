@@ -10,8 +10,8 @@ from longmix.exploration.visits import Visits, few_values
 MOST_PAIRS, LAG_BINS = 2_000_000, 15
 
 
-def mean_table(visits: Visits, conf_level: float = 0.95) -> pd.DataFrame:
-    """A row for each group and occasion, with a t interval.
+def mean_table(visits: Visits) -> pd.DataFrame:
+    """A row for each group and occasion, with a 95% t interval.
 
     A unit's rows in one occasion are averaged first, since they are not independent.
     """
@@ -26,7 +26,7 @@ def mean_table(visits: Visits, conf_level: float = 0.95) -> pd.DataFrame:
         .set_axis(pd.MultiIndex.from_product([visits.groups, visits.occasions]))
     )
     se = table["sd"] / np.sqrt(table["units"])
-    reach = se * stdtrit((table["units"] - 1).clip(lower=1), (1 + conf_level) / 2)
+    reach = se * stdtrit((table["units"] - 1).clip(lower=1), 0.975)
     units = table["units"].fillna(0).astype(int)
     return table.assign(
         units=units, se=se, lower=table["mean"] - reach, upper=table["mean"] + reach

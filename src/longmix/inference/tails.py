@@ -36,12 +36,10 @@ def check_conf_level(conf_level: object) -> None:
     check_share("conf_level", conf_level, 0.95)
 
 
-def t_columns(
-    estimate: Array, se: Array, df: Array, conf_level: float, null: Array | float = 0.0
-) -> dict[str, Array]:
+def t_columns(estimate: Array, se: Array, df: Array, conf_level: float) -> dict[str, Array]:
     """``estimate, se, df, statistic, p, lower, upper``, two-sided."""
     check_conf_level(conf_level)
-    statistic = (estimate - null) / np.where(se > 0, se, np.nan)
+    statistic = estimate / np.where(se > 0, se, np.nan)
     half = se * t_quantile((1 + conf_level) / 2, df)
     return {
         "estimate": estimate,

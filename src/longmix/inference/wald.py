@@ -121,7 +121,7 @@ class Wald:
         return self.vcov if L.shape[1] == len(self.estimate.beta) else self.joint
 
 
-def independent_rows(L: Array, tolerance: float = 1e-10) -> list[int]:
+def independent_rows(L: Array) -> list[int]:
     """The rows that earlier ones do not span."""
     kept: list[int] = []
     directions = np.zeros((min(L.shape), L.shape[1]))
@@ -129,7 +129,7 @@ def independent_rows(L: Array, tolerance: float = 1e-10) -> list[int]:
         left, found = row, directions[: len(kept)]
         for _ in range(2):
             left = left - (found @ left) @ found
-        if (length := np.linalg.norm(left)) > tolerance * np.linalg.norm(row):
+        if (length := np.linalg.norm(left)) > 1e-10 * np.linalg.norm(row):
             directions[len(kept)] = left / length
             kept.append(place)
     return kept

@@ -34,11 +34,9 @@ class ConditionalEffects:
         self.scale = self.system.model.scale
         self.mode, self.sensitivity, self.vcov = mode, sensitivity, vcov
 
-    def predictor(
-        self, rows: Rows, beta_known: bool = False, variance: bool = True
-    ) -> tuple[Array, Array | None]:
+    def predictor(self, rows: Rows, variance: bool = True) -> tuple[Array, Array | None]:
         """The mean of Zb, (means, n), and the variance of X beta + Zb, in the link's units."""
-        return self.mean(rows)[0], self.variance(rows, beta_known)[0] if variance else None
+        return self.mean(rows)[0], self.variance(rows)[0] if variance else None
 
     def mean(self, rows: Rows | None = None) -> Array:
         """Of Zb, (B, means, n), in the link's units; by default for the fitted rows."""
@@ -201,12 +199,10 @@ class ChunkedEffects:
 
     chunks: Chunks[ConditionalEffects]
 
-    def predictor(
-        self, rows: Rows, beta_known: bool = False, variance: bool = True
-    ) -> tuple[Array, Array | None]:
-        found = self.chunks.map(ConditionalEffects.predictor, rows, beta_known, variance)
+    def predictor(self, rows: Rows, variance: bool = True) -> tuple[Array, Array | None]:
+        found = self.chunks.map(ConditionalEffects.predictor, rows, variance)
         mean, spread = add_up(found)
-        if variance and not beta_known:
+        if variance:
             # Every chunk has counted the variance of X beta.
             spread = spread - sum(self.chunks.map(_fixed_variance, rows.X)[1:])
         return mean, spread

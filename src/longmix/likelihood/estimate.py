@@ -23,14 +23,11 @@ class Constraint:
 class Conditional(Protocol):
     """The Gaussian (or Laplace) distribution of the random effects, given the data."""
 
-    def predictor(
-        self, rows: Rows, beta_known: bool = False, variance: bool = True
-    ) -> tuple[Array, Array | None]:
+    def predictor(self, rows: Rows, variance: bool = True) -> tuple[Array, Array | None]:
         """The mean of Zb, (means, n), and the variance of X beta + Zb, in the link's units.
 
         Rows may be new, or made up to pick out single effects. A level that the fit never saw
-        adds nothing to either; a latent process is interpolated to new occasions. With
-        ``beta_known`` the variance is that of Zb alone, as lme4's ``condVar``.
+        adds nothing to either; a latent process is interpolated to new occasions.
         """
 
 

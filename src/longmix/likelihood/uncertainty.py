@@ -29,10 +29,10 @@ def joint_covariance(estimate: Estimate) -> Array:
     return np.block([[estimate.vcov, cross], [cross.T, J.T @ W @ J]])
 
 
-def flat_inverse(information: Array, floor: float = 1e-7) -> Array:
+def flat_inverse(information: Array) -> Array:
     """The inverse over the directions that have information, and zero along the others."""
     diagonal = np.diag(information)
-    scale = np.where(diagonal > floor, np.abs(diagonal) + 1e-300, np.inf) ** -0.5
+    scale = np.where(diagonal > 1e-7, np.abs(diagonal) + 1e-300, np.inf) ** -0.5
     values, axes = np.linalg.eigh(information * scale * scale[:, None])
     root = scale[:, None] * axes / np.sqrt(np.where(values > 1e-10, values, np.inf))
     return root @ root.T

@@ -29,10 +29,10 @@ class Marginal:
     """Values and weights for expectations, where they hold a long tail better than the grid."""
 
     @classmethod
-    def from_density(cls, x: Array, density: Array, name: str = "") -> "Marginal":
+    def from_density(cls, x: Array, density: Array) -> "Marginal":
         """From a density of any total mass."""
         cumulative = np.append(0, np.cumsum(np.diff(x) * (density[1:] + density[:-1]) / 2))
-        return cls(x, density / cumulative[-1], cumulative / cumulative[-1], name)
+        return cls(x, density / cumulative[-1], cumulative / cumulative[-1])
 
     def pdf(self, x: Any) -> Any:
         """The density at a value, or at each of several."""

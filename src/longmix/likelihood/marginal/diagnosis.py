@@ -72,7 +72,7 @@ def _foreseen(rows: Rows, model: Model, x: Array) -> bool:
     """Whether, at the modes of the effects, every response is more likely than not."""
     from longmix.likelihood.marginal.laplace import LaplaceIntegrator
 
-    effects = LaplaceIntegrator(rows, model).conditional(x, None).predictor(rows, variance=False)[0]
+    effects = LaplaceIntegrator(rows, model).conditional(x).predictor(rows, variance=False)[0]
     density = RowModel(model, replace(rows, weights=None)).at(x)
     logs = density.kernel(density.fixed + effects).value + density.normaliser.value
     return bool((logs > np.log(0.5)).all())

@@ -76,18 +76,15 @@ class LaplaceIntegrator:
         return UnitTerms(units.codes, units.loglik(mode), scores.T, units.information(mode))
 
     @np.errstate(all="ignore")
-    def conditional(self, points: Array, vcov: Array | None = None) -> ConditionalEffects:
+    def conditional(self, points: Array) -> ConditionalEffects:
         """The effects at a point or a batch, (B, P + q), which is not split.
 
-        beta's ``vcov``, (B, P, P), defaults to the inverse of its Schur complement.
+        beta's covariance is the inverse of its Schur complement.
         """
         mode = self._modes(np.atleast_2d(points), 1e-9)
         right, gram = fixed_products(mode, mode.point.W)
         forward = mode.factored.factor.forward(right)
-        if vcov is None:
-            vcov = np.linalg.pinv(np.nan_to_num(gram - forward.gram), hermitian=True)
-        else:
-            vcov = vcov.reshape(gram.shape) / self.system.model.scale**2
+        vcov = np.linalg.pinv(np.nan_to_num(gram - forward.gram), hermitian=True)
         sensitivity = mode.factored.factor.backward(forward)
         return ConditionalEffects(mode.factored, mode.b[:, 0], sensitivity, vcov)
 
@@ -115,15 +112,13 @@ class LaplaceIntegrator:
         return [points[batch] for batch in self.system.batches(len(points), floats)]
 
 
-def conditional(
-    design: Design, model: Model, beta: Array, theta: Array, vcov: Array | None = None
-) -> Conditional:
+def conditional(design: Design, model: Model, beta: Array, theta: Array) -> Conditional:
     """The modes of the random effects, and their spread in Laplace's approximation."""
     x = np.concatenate([beta, theta])
-    return gathered(design.parts.transform(_conditional, model, x, vcov))
+    return gathered(design.parts.transform(_conditional, model, x))
 
 
-def _conditional(rows: Rows, model: Model, x: Array, vcov: Array | None) -> ConditionalEffects:
+def _conditional(rows: Rows, model: Model, x: Array) -> ConditionalEffects:
     integrator = LaplaceIntegrator(rows, model)
     if model.family.support != "real" and not model.family.link.unit_free:
         lowest = integrator.rows.at(x).fixed.min()
@@ -131,4 +126,4 @@ def _conditional(rows: Rows, model: Model, x: Array, vcov: Array | None) -> Cond
         lift = np.append(rows.X.mean(0), np.zeros(len(model.parameters))) * (model.scale - lowest)
         for share in np.linspace(1, 0, _LEAD_IN) if lowest <= 0 else ():
             integrator.evaluate(x + share * lift)
-    return integrator.conditional(x, vcov)
+    return integrator.conditional(x)
