@@ -15,7 +15,7 @@ from longmix.design import Rows, TermRows
 from longmix.estimands.averaging import averaged_mean
 from longmix.families import links
 from longmix.likelihood.marginal.blocks import Dispersion, PredictorBlock
-from longmix.likelihood.marginal.density import count_means, other_predictors
+from longmix.likelihood.marginal.density import other_predictors
 from longmix.likelihood.model import Model
 
 LEVELS = ("unit", "typical", "population")
@@ -53,7 +53,7 @@ def effect_covariance(
 
     It is (means, means, B, n or 1) within each row, or (means, means, B, pairs) between rows.
     """
-    M, total = count_means(model), None
+    M, total = model.n_means, None
     pieces = zip(model.coding.random, rows.random, model.terms, model.split(theta), strict=False)
     for term, coded, block, piece in pieces if level != "typical" else ():
         unseen = coded.group >= term.factor.size if level == "unit" else np.ones(1, bool)

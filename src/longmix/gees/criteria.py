@@ -15,7 +15,7 @@ def quasi_criteria(estimate: Estimate, robust: Array) -> tuple[float, float]:
     ``robust`` is the plain sandwich over (beta, theta). A continuous response's scale is
     profiled out of the deviance, so that its units shift every model's QIC alike.
     """
-    equations, x = estimate.likelihood, np.concatenate([estimate.beta, estimate.theta])
+    equations, x = estimate.likelihood, estimate.x
     if isinstance(equations, MarginalLikelihood):
         penalty = np.vdot(equations.information(estimate), robust)
         return float(2 * penalty - 2 * equations.logliks(x[None], None)[0]), float(penalty)

@@ -61,7 +61,7 @@ def counted(model: Model, design: Design, containment: bool) -> Counted:
             for place, factor in enumerate(levels)
         ]
         level = np.minimum(level, _outermost(own, p + 1))
-    directions, M = A[1:, 1:] / np.linalg.norm(A[1:, 1:], axis=0), len(model.means) or 1
+    directions, M = A[1:, 1:] / np.linalg.norm(A[1:, 1:], axis=0), model.n_means
     return Counted(np.kron(np.eye(M), directions), np.tile(dfs[level[1:]], M), dfs[level[0]])
 
 

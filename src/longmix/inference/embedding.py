@@ -59,7 +59,7 @@ def nesting(small: Estimate, large: Estimate, a: Rows, b: Rows) -> Nesting | Non
         covariance = _covariance_edges(small, large, a, b)
     if covariance is None:
         return None
-    means = len(large.model.means) or 1
+    means = large.model.n_means
     mean = Inclusion(np.kron(np.eye(means), mean.L).astype(float), np.tile(mean.origin, means))
     return Nesting(mean, others, family + Edges(means * covariance.count, covariance.regular))
 

@@ -19,7 +19,7 @@ from longmix.design import Rows
 from longmix.errors import LongmixError
 from longmix.inference.ascent import Ascent
 from longmix.inference.rulers import bounded, ruler
-from longmix.inference.targets import Target, linearised, locations, threshold_shifts
+from longmix.inference.targets import Target, linearised, locations
 from longmix.likelihood.chart import RANGES, stationary_ranges
 from longmix.likelihood.estimate import Constraint, Estimate
 from longmix.likelihood.uncertainty import natural_parameters
@@ -201,7 +201,7 @@ def _holdable(peak: Estimate, target: Target) -> tuple[Estimate, Array]:
     if target.group == "thresholds":
         # With X no longer centred, the first cut point carries the shift and each can be held.
         first = [x.role for x in peak.model.parameters].index("threshold")
-        shift[first] = threshold_shifts(peak.model)[first]
+        shift[first] = peak.model.threshold_shift
         design = replace(design, parts=design.parts.transform(_shifted, shift[first]))
     theta = peak.theta + shift @ peak.beta
     return replace(peak, likelihood=alike(peak, design), theta=theta), shift

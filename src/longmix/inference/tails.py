@@ -36,17 +36,23 @@ def check_conf_level(conf_level: object) -> None:
     check_share("conf_level", conf_level, 0.95)
 
 
+def t_test(estimate: Array, se: Array, df: Array) -> tuple[Array, Array]:
+    """The statistic and its two-sided p-value; NaN where the SE is zero."""
+    statistic = estimate / np.where(se > 0, se, np.nan)
+    return statistic, 2 * t_tail(np.abs(statistic), df)
+
+
 def t_columns(estimate: Array, se: Array, df: Array, conf_level: float) -> dict[str, Array]:
     """``estimate, se, df, statistic, p, lower, upper``, two-sided."""
     check_conf_level(conf_level)
-    statistic = estimate / np.where(se > 0, se, np.nan)
+    statistic, p = t_test(estimate, se, df)
     half = se * t_quantile((1 + conf_level) / 2, df)
     return {
         "estimate": estimate,
         "se": se,
         "df": df,
         "statistic": statistic,
-        "p": 2 * t_tail(np.abs(statistic), df),
+        "p": p,
         "lower": estimate - half,
         "upper": estimate + half,
     }

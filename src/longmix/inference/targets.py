@@ -49,7 +49,7 @@ def targets(estimate: Estimate, names: Any = None) -> list[Target]:
 
 def values_of(model: Model, beta: Array, natural: Array) -> Array:
     """Every target's value, (R, P + q), from working coefficients and natural parameters."""
-    return np.hstack([beta @ model.basis.T, natural + beta @ threshold_shifts(model).T])
+    return np.hstack([beta @ model.basis.T, model.written(natural, beta)])
 
 
 def linearised(estimate: Estimate) -> tuple[Array, Array]:
@@ -57,7 +57,7 @@ def linearised(estimate: Estimate) -> tuple[Array, Array]:
     model, P = estimate.model, len(estimate.beta)
     values = values_of(model, estimate.beta[None], model.natural(estimate.theta[None]))[0]
     J = np.zeros((len(values), len(values)))
-    J[:P, :P], J[P:, :P] = model.basis, threshold_shifts(model)
+    J[:P, :P], J[P:, :P] = model.basis, np.outer(model.is_threshold, model.threshold_shift)
     J[P:, P:] = natural_jacobian(model, estimate.theta).T
     return values, J
 
@@ -67,13 +67,5 @@ def locations(model: Model) -> Codes:
 
     They are beta and, in place of an ordinal model's intercept, the shift of all its cut points.
     """
-    P, is_cut = len(model.coefficient_names), [x.role == "threshold" for x in model.parameters]
-    return np.append(range(P), P + np.flatnonzero(is_cut)[:1]).astype(int)
-
-
-def threshold_shifts(model: Model) -> Array:
-    """(q, P): what each parameter gains from beta when X is no longer centred."""
-    fixed, shifts = model.coding.fixed, np.zeros((len(model.parameters), len(model.basis)))
-    if fixed.centre is not None:
-        shifts[[x.role == "threshold" for x in model.parameters]] = fixed.centre @ fixed.basis
-    return shifts
+    P = len(model.coefficient_names)
+    return np.append(range(P), P + np.flatnonzero(model.is_threshold)[:1]).astype(int)

@@ -48,7 +48,7 @@ class Units(Protocol):
 
 def units_of(estimate: Estimate, factor: Factor | None) -> Chunks[Units]:
     """The levels of the outermost ``factor``, or else the rows."""
-    likelihood, x = estimate.likelihood, np.concatenate([estimate.beta, estimate.theta])
+    likelihood, x = estimate.likelihood, estimate.x
     if isinstance(likelihood, Equations):
         return likelihood.parts.transform(_whitened, x, likelihood.working)
     if isinstance(likelihood, GaussianLikelihood):

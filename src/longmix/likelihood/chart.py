@@ -71,7 +71,7 @@ class Chart:
     """
 
     def __init__(self, model: Model, hold: Mapping[str, float]) -> None:
-        names = [parameter.name for parameter in model.parameters]
+        names = model.parameter_names
         self.model, self.values = model, np.zeros(len(names))
         for name, value in hold.items():
             if name not in names:

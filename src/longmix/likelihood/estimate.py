@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
+import numpy as np
+
 from longmix.arrays import Array
 from longmix.design import Design, Rows
 from longmix.likelihood.model import Model
@@ -77,6 +79,11 @@ class Estimate:
     @property
     def design(self) -> Design:
         return self.likelihood.design
+
+    @property
+    def x(self) -> Array:
+        """The point (beta, theta)."""
+        return np.concatenate([self.beta, self.theta])
 
     @cached_property
     def boundary(self) -> dict[str, str]:

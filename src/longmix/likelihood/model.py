@@ -35,6 +35,11 @@ class Model:
         """The categories that each have a linear predictor, if there are several."""
         return self.family.mean_labels(self.coding.response.categories)
 
+    @property
+    def n_means(self) -> int:
+        """The number of linear predictors that X enters."""
+        return len(self.means) or 1
+
     @cached_property
     def coefficient_names(self) -> tuple[str, ...]:
         return _for_each_mean(self.coding.fixed.names, self.means)
@@ -56,6 +61,15 @@ class Model:
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         return tuple(parameter for block in self.blocks for parameter in block.parameters)
+
+    @property
+    def parameter_names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
+    @property
+    def names(self) -> list[str]:
+        """Of the coefficients, and then of the parameters."""
+        return [*self.coefficient_names, *self.parameter_names]
 
     @property
     def residual(self) -> Residual | None:
@@ -82,6 +96,23 @@ class Model:
     def is_loading(self) -> Mask:
         """Which working parameters are entries of Cholesky factors."""
         return np.array([isinstance(b, Cholesky) for b in self.blocks for _ in b.parameters], bool)
+
+    @cached_property
+    def is_threshold(self) -> Mask:
+        """Which parameters are an ordinal model's cut points."""
+        return np.array([parameter.role == "threshold" for parameter in self.parameters], bool)
+
+    @property
+    def threshold_shift(self) -> Array:
+        """(P,): a threshold for the columns as written is the working one plus this times beta."""
+        centre = self.coding.fixed.centre
+        return np.zeros(len(self.basis)) if centre is None else centre @ self.basis
+
+    def written(self, natural: Array, beta: Array) -> Array:
+        """``natural`` values, (..., q), with the thresholds moved to the columns as written."""
+        if not self.is_threshold.any():
+            return natural
+        return natural + np.multiply.outer(beta @ self.threshold_shift, self.is_threshold)
 
     def split(self, theta: Array) -> list[Array]:
         return [theta[..., place] for place in self.slices]

@@ -48,16 +48,21 @@ def natural_jacobian(model: Model, theta: Array) -> Array:
     return differences(model.natural, theta[None], step)[0]
 
 
+def natural_values(estimate: Estimate) -> Array:
+    """The natural parameters, with held ones exactly as they were given."""
+    model, hold = estimate.model, estimate.constraint.hold
+    pairs = zip(model.parameter_names, model.natural(estimate.theta[None])[0], strict=True)
+    return np.array([hold.get(name, value) for name, value in pairs], float)
+
+
 def natural_parameters(estimate: Estimate) -> tuple[Array, Array]:
     """The natural parameters and their SEs; NaN for one that is held or on a boundary."""
     model, P, hold = estimate.model, len(estimate.beta), estimate.constraint.hold
-    names = [parameter.name for parameter in model.parameters]
-    found = model.natural(estimate.theta[None])[0]
-    values = np.array([hold.get(name, x) for name, x in zip(names, found, strict=True)], float)
+    names = model.parameter_names
     J = natural_jacobian(model, estimate.theta)
     variances = (estimate.covariance[P:, P:] @ J * J).sum(0)
     free = np.array([name not in hold and name not in estimate.boundary for name in names], bool)
-    return values, np.sqrt(np.where(free & (variances > 0), variances, np.nan))
+    return natural_values(estimate), np.sqrt(np.where(free & (variances > 0), variances, np.nan))
 
 
 def natural_information(estimate: Estimate, information: Callable[[Estimate], Array]) -> Array:
@@ -72,6 +77,5 @@ def natural_information(estimate: Estimate, information: Callable[[Estimate], Ar
     A[P:, P:] = np.linalg.pinv(J / sizes, 1e-13) / sizes[:, None]
     # Working cut points belong to centred columns, so they move when a coefficient does.
     if (centre := model.coding.fixed.centre) is not None:
-        is_cut = np.array([parameter.role == "threshold" for parameter in model.parameters], float)
-        A[:P, P:] = -np.outer(centre, is_cut @ A[P:, P:])
+        A[:P, P:] = -np.outer(centre, model.is_threshold @ A[P:, P:])
     return A @ information(inside) @ A.T

@@ -132,13 +132,7 @@ def _for_thresholds(model: Model, block: Block, stated: Stated) -> ThresholdPrio
         text = f"{prior}, in order, at the covariates' means (default)"
         return ThresholdPrior(block, (Coordinate(prior, "real", False, text),) * block.size)
     coordinate = Coordinate(priors[0], "real", False, f"{priors[0]}, in order")
-    return ThresholdPrior(block, (coordinate,) * block.size, shift=threshold_shift(model))
-
-
-def threshold_shift(model: Model) -> np.ndarray:
-    """A written threshold is the working one plus this times beta."""
-    columns = model.coding.fixed
-    return np.zeros(len(model.basis)) if columns.centre is None else columns.centre @ model.basis
+    return ThresholdPrior(block, (coordinate,) * block.size, shift=model.threshold_shift)
 
 
 def _find(parameter: Parameter, stated: Stated) -> Prior | None:

@@ -6,7 +6,7 @@ from longmix.arrays import Array
 from longmix.covariance import Kernel
 from longmix.errors import listing
 from longmix.likelihood.model import Model
-from longmix.posterior.assignment import block_prior, threshold_shift
+from longmix.posterior.assignment import block_prior
 from longmix.posterior.coefficients import Reference, coefficient_prior
 from longmix.posterior.stated import Stated
 from longmix.priors import Priors
@@ -58,9 +58,7 @@ class JointPrior:
 
     def natural(self, theta: Array, beta: Array) -> Array:
         """The values of the model's parameters, with thresholds for the columns as written."""
-        values = self.model.natural(theta)
-        cuts = [parameter.role == "threshold" for parameter in self.model.parameters]
-        return values + np.outer(beta @ threshold_shift(self.model), cuts) if any(cuts) else values
+        return self.model.written(self.model.natural(theta), beta)
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         """beta and phi from the prior, wherever it is proper."""
@@ -73,7 +71,7 @@ class JointPrior:
 
     def by_name(self) -> dict[str, str]:
         """Each parameter's prior, in words."""
-        names = [*self.model.coefficient_names, *(p.name for p in self.model.parameters)]
+        names = self.model.names
         texts = [*self.coefficients.texts, *(one.text for one in self.coordinates)]
         return dict(zip(names, texts, strict=True))
 

@@ -12,7 +12,6 @@ from longmix.arrays import Array, Codes
 from longmix.covariance import Cholesky, Kernel, Residual
 from longmix.design import RandomTerm, Rows, TermRows
 from longmix.likelihood.gaussian.errors import make_errors
-from longmix.likelihood.marginal.density import count_means
 from longmix.likelihood.model import Model
 from longmix.simulation.whitening import colour
 
@@ -28,7 +27,7 @@ def distinct_rows(columns: Iterable[Any], sort: bool = False) -> tuple[Codes, Co
 
 def fixed_predictor(model: Model, rows: Rows, beta: Array) -> Array:
     """X beta + offset, (means, B, n), for beta of shape (B, P)."""
-    by_mean = beta.reshape(len(beta), count_means(model), rows.X.shape[1]).swapaxes(0, 1)
+    by_mean = beta.reshape(len(beta), model.n_means, rows.X.shape[1]).swapaxes(0, 1)
     eta = by_mean @ rows.X.T
     return eta if rows.offset is None else np.add(eta, rows.offset, out=eta)
 
@@ -51,7 +50,7 @@ class Drawn:
 
 def draw_effects(model: Model, rows: Rows, theta: Array, rng: Generator, count: int) -> list[Drawn]:
     """New effects for every random term, at theta of shape (1 or count, q)."""
-    M, drawn = count_means(model), []
+    M, drawn = model.n_means, []
     pieces = zip(model.coding.random, rows.random, model.terms, model.split(theta), strict=False)
     for term, coded, block, piece in pieces:
         if isinstance(block, Cholesky):

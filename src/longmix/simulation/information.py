@@ -40,7 +40,7 @@ def expected_information(estimate: Estimate) -> Array:
 
 def _summed(model: Model, rows: Rows, estimate: Estimate, rng: Generator) -> Array | None:
     """The sum of each row's E[score score'], or None if the grid misses some probability."""
-    x = np.concatenate([estimate.beta, estimate.theta])
+    x = estimate.x
     copies = rows.weights if _is_multiplied(model, rows) else None
     rows = rows if copies is None else replace(rows, weights=None)
     draws = draw_responses(model, rows, estimate.beta, estimate.theta, rng, 30)
@@ -83,7 +83,7 @@ def _simulated(estimate: Estimate, rng: Generator) -> Array:
     likelihood, model, design = estimate.likelihood, estimate.model, estimate.design
     assert isinstance(likelihood, MarginalLikelihood)
     levels = min((term.factor.size for term in model.coding.random), default=design.nobs)
-    x = np.concatenate([estimate.beta, estimate.theta])
+    x = estimate.x
     found, draws = [], int(np.clip(_LEVELS // levels, *_DRAWS))
     # Scores vary less than curvatures, but only an exact and unweighted likelihood equates them.
     by_scores = estimate.nodes != 1 and not _is_multiplied(model, design.rows)

@@ -35,7 +35,7 @@ def parameters_record(model: Model, beta: Array, theta: Array) -> Record:
     return {
         "coefficient_names": model.coefficient_names,
         "coefficients": (model.basis @ beta).tolist(),
-        "names": [parameter.name for parameter in model.parameters],
+        "names": model.parameter_names,
         "natural": natural.tolist(),
         "origins": origins.tolist(),
         "units": units.tolist(),
@@ -48,7 +48,7 @@ def restored_parameters(model: Model, record: Record) -> tuple[Array, Array, Con
     """beta and theta, which must mean to this model what they meant to the one that was saved."""
     if tuple(record["coefficient_names"]) != model.coefficient_names:
         raise not_reproduced("the names of its coefficients")
-    if record["names"] != [parameter.name for parameter in model.parameters]:
+    if record["names"] != model.parameter_names:
         raise not_reproduced("the names of its parameters")
     origins, units = _layout(model)
     conversion = Conversion((record["origins"] - origins) / units, record["units"] / units)

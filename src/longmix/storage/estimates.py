@@ -124,5 +124,5 @@ def _loglik(estimate: Estimate) -> float:
         deviance = likelihood.profile(estimate.theta[None], likelihood.criterion()).deviance[0]
         return float(-deviance / 2 - likelihood.constant(estimate.method == "reml"))
     assert isinstance(likelihood, MarginalLikelihood)
-    point = np.concatenate([estimate.beta, estimate.theta])
+    point = estimate.x
     return -float(likelihood.surface.at(point, estimate.nodes or 1).value)

@@ -14,12 +14,12 @@ from longmix.design.table import Table
 from longmix.errors import ConvergenceError, LongmixError
 from longmix.inference.methods import wald_for
 from longmix.inference.satterthwaite import Satterthwaite
-from longmix.inference.tails import t_tail
+from longmix.inference.tails import t_test
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.fitting import likelihood_for
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.gaussian.many import Maxima, maximise_many, on_boundary
-from longmix.likelihood.marginal.thresholds import written_thresholds
+from longmix.likelihood.uncertainty import natural_values
 from longmix.results.studies.many_fits import Fits
 from longmix.studies.recipe import Recipe
 
@@ -65,8 +65,8 @@ def fit_together(outcomes: Sequence[Outcome], recipe: Recipe, template: Design) 
         coef=coef,
         se=se,
         df=df,
-        p=_two_sided(coef, se, df),
-        parameter_names=tuple(parameter.name for parameter in model.parameters),
+        p=t_test(coef, se, df)[1],
+        parameter_names=tuple(model.parameter_names),
         parameters=found.natural,
         loglik=found.loglik,
         nobs=found.nobs,
@@ -96,15 +96,10 @@ def _tested(estimate: Estimate, recipe: Recipe, place: int, L: Array, null: Arra
     coef = L @ estimate.beta - null
     if recipe.contrast is None or len(L) == 1:
         se, df = wald.se(L), wald.df(L)
-        p = _two_sided(coef, se, df)
+        p = t_test(coef, se, df)[1]
     else:
         test = wald.test(L, coef)
         coef, se, df, p = np.array([[np.nan], [np.nan], [test.den_df], [test.p]])
-    names, values = [x.name for x in model.parameters], model.natural(estimate.theta[None])[0]
-    values = np.array([estimate.constraint.hold.get(*x) for x in zip(names, values, strict=True)])
-    if model.family.support == "ordinal":
-        cuts = [parameter.role == "threshold" for parameter in model.parameters]
-        values[cuts] = written_thresholds(estimate)[1]
     return Fits(
         places=np.array([place]),
         terms=model.coefficient_names if recipe.contrast is None else ("contrast",),
@@ -112,17 +107,13 @@ def _tested(estimate: Estimate, recipe: Recipe, place: int, L: Array, null: Arra
         se=se[None],
         df=df[None],
         p=p[None],
-        parameter_names=tuple(names),
-        parameters=values[None],
+        parameter_names=tuple(model.parameter_names),
+        parameters=model.written(natural_values(estimate), estimate.beta)[None],
         loglik=np.array([estimate.loglik]),
         nobs=np.array([estimate.design.nobs]),
         singular=np.array([bool(estimate.boundary)]),
         inference=wald.description,
     )
-
-
-def _two_sided(coef: Array, se: Array, df: Array) -> Array:
-    return 2 * t_tail(np.abs(coef) / np.where(se > 0, se, np.nan), df)
 
 
 def _numbers(column: Column, recipe: Recipe, template: Design) -> Array:

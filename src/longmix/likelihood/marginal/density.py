@@ -15,10 +15,6 @@ from longmix.likelihood.marginal.blocks import PredictorBlock
 from longmix.likelihood.model import Model
 
 
-def count_means(model: Model) -> int:
-    return len(model.family.mean_labels(model.coding.response.categories)) or 1
-
-
 def working_units(model: Model, lead: int) -> Array:
     """x divided by these does not depend on the units of the response."""
     return np.append(np.full(lead, model.scale), np.ones(len(model.parameters)))
@@ -49,7 +45,7 @@ class RowModel:
         for block, place in _predictor_blocks(model):
             block, rows = block.for_density(rows)
             self._blocks.append((block, place, arranged(block.columns(rows))))
-        self.family, self.means = model.family, count_means(model)
+        self.family, self.means = model.family, model.n_means
         self.shape = (rows.n,) if places is None else places.shape
         self.X: Array = arranged(rows.X.T)
         """(p, ...)."""

@@ -5,7 +5,7 @@ import numpy as np
 from longmix.arrays import Array, slices
 from longmix.design import Rows
 from longmix.families import Jet
-from longmix.likelihood.marginal.density import Density, RowModel, count_means
+from longmix.likelihood.marginal.density import Density, RowModel
 from longmix.likelihood.marginal.integrator import Curvature, Integral, UnitTerms
 from longmix.likelihood.model import Model
 from longmix.parallel import add_up, map_threads
@@ -18,7 +18,7 @@ class IndependentIntegrator:
     """See ``Integrator``."""
 
     def __init__(self, rows: Rows, model: Model) -> None:
-        pieces = slices(rows.n, _ROWS // count_means(model))
+        pieces = slices(rows.n, _ROWS // model.n_means)
         self.pieces = [RowModel(model, rows.take(piece)) for piece in pieces]
 
     def evaluate(self, x: Array, nodes: int, curvature: Curvature = None) -> Integral:

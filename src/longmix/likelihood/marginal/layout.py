@@ -4,7 +4,6 @@ import numpy as np
 
 from longmix.arrays import Array, Codes
 from longmix.covariance import Cholesky
-from longmix.likelihood.marginal.density import count_means
 from longmix.likelihood.marginal.nesting import Levels
 from longmix.likelihood.model import Model
 
@@ -16,7 +15,7 @@ class Layout:
         blocks = [block for block in model.terms if isinstance(block, Cholesky)]
         self.order = [term for terms in levels for term in terms]
         self.widths = [sum(blocks[term].k for term in terms) for terms in levels]
-        k, means, first = sum(self.widths), count_means(model), 0
+        k, means, first = sum(self.widths), model.n_means, 0
         self.size = sum(block.size for block in blocks)
         """The number of the terms' parameters, which come first in theta."""
         self.directions = np.zeros((self.size, k, k))

@@ -52,7 +52,7 @@ class MarginalLikelihood:
         self.model = starts.build_model(design, self.outline)
         self.levels = find_levels(self.model, design) if self.model.terms else None
         self.dimensions = sum(len(term.columns.names) for term in design.coding.random)
-        self.dimensions *= max(len(self.model.means), 1)
+        self.dimensions *= self.model.n_means
         self.ladder = self._ladder()
         """The numbers of nodes to try, in order."""
 
@@ -98,7 +98,7 @@ class MarginalLikelihood:
                     self._check_identified(constraint)
             else:
                 ladder = self.ladder if len(self.ladder) == 1 else [start.nodes or 1]
-                found, moved = search(climber, [_point(start)], ladder, False)
+                found, moved = search(climber, [start.x], ladder, False)
                 if not np.isfinite(found.value):
                     found, moved = search(climber, self._guesses(), ladder, True)
             if not np.isfinite(found.value):
@@ -143,7 +143,7 @@ class MarginalLikelihood:
     def information(self, estimate: Estimate, kind: str = "observed") -> Array:
         """The observed one. The expected one takes draws: see ``simulation.information``."""
         assert kind == "observed"
-        hessian = self.surface.at(_point(estimate), estimate.nodes or 1, "exact").hessian
+        hessian = self.surface.at(estimate.x, estimate.nodes or 1, "exact").hessian
         assert hessian is not None
         # A failed search may end where there is no curvature, and then nothing has an SE.
         return np.nan_to_num(hessian, posinf=0, neginf=0)
@@ -167,7 +167,7 @@ class MarginalLikelihood:
 
     def scores(self, estimate: Estimate) -> Array:
         """The gradient of each top-level group's log-likelihood, (units, P + q)."""
-        return self.by_unit(_point(estimate), estimate.nodes).scores
+        return self.by_unit(estimate.x, estimate.nodes).scores
 
     def logliks(self, points: Array, nodes: int | None) -> Array:
         """The log-likelihood at many points near the last one evaluated, or -inf for none."""
@@ -267,10 +267,6 @@ class MarginalLikelihood:
 def _ranked(surface: Surface, points: list[Array]) -> list[Array]:
     """The likeliest first, and last any without a likelihood."""
     return [points[place] for place in np.argsort([surface.at(x, 1).value for x in points])]
-
-
-def _point(estimate: Estimate) -> Array:
-    return np.concatenate([estimate.beta, estimate.theta])
 
 
 def _lead_covariance(hessian: Array, lead: int) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from longmix.arrays import Array, Codes, Mask, log_sum_exp, slices
 from longmix.design import Rows
 from longmix.families import Jet
-from longmix.likelihood.marginal.density import Density, RowModel, count_means, working_units
+from longmix.likelihood.marginal.density import Density, RowModel, working_units
 from longmix.likelihood.marginal.gradient import sensitivities
 from longmix.likelihood.marginal.hessian import (
     gram_by_column,
@@ -65,7 +65,7 @@ class QuadratureIntegrator:
         layout = Layout(model, levels)
         groups = [rows.random[terms[0]].group for terms in levels]
         # The Hessian takes a fourth derivative for every four means, and some tangents of each.
-        means, self.size, self.k = count_means(model), rows.n, sum(layout.widths)
+        means, self.size, self.k = model.n_means, rows.n, sum(layout.widths)
         pieces = arrange(groups, layout.widths, means**4 + 6 * means * len(model.basis))
         self.panels = map_threads(_Panel, pieces, rows, model, layout)
 

@@ -10,10 +10,9 @@ from longmix.likelihood.marginal.blocks import CutPoints
 
 def written_thresholds(estimate: Estimate) -> tuple[tuple[str, ...], Array, Array]:
     """Labels, the cut points for the columns as written, and their Jacobian, (K - 1, P + q)."""
-    cuts, fixed = next(iter(estimate.model.others), None), estimate.model.coding.fixed
+    cuts, shift = next(iter(estimate.model.others), None), estimate.model.threshold_shift
     if not isinstance(cuts, CutPoints):
         raise ModelError('Only a model with family="ordinal" has thresholds.')
-    shift = (np.zeros(len(fixed.names)) if fixed.centre is None else fixed.centre) @ fixed.basis
     theta = estimate.theta[None, -cuts.size :]
     jacobian = np.zeros((cuts.size, len(shift) + len(estimate.theta)))
     jacobian[:, : len(shift)] = shift

@@ -100,7 +100,7 @@ class Fit(Profiling, Predicting[FitState], Effects, Output[FitState]):
         check_choice("kind", kind, ("observed", "expected"))
         estimate = self._estimate
         working = estimate.likelihood.information if kind == "observed" else expected_information
-        names = [*self._model.coefficient_names, *(p.name for p in self._model.parameters)]
+        names = self._model.names
         return pd.DataFrame(natural_information(estimate, working), names, names)
 
     @property

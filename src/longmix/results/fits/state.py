@@ -146,7 +146,7 @@ class GeeState(FitState):
             pairs = zip(kernel.parameters, kernel.is_sd, strict=True)
             names = [parameter.name for parameter, is_sd in pairs if not is_sd]
             values = dict(zip(names, kernel.structure.natural(working.alpha).ravel(), strict=True))
-            names = [parameter.name for parameter in model.parameters]
+            names = model.parameter_names
             values |= zip(names, model.natural(self.estimate.theta[None])[0], strict=True)
             if model.family.discrete:
                 values["scale"] = working.scale

@@ -53,7 +53,7 @@ class PosteriorState(State):
     @cached_property
     def names(self) -> list[str]:
         """Of the coefficients, then the other parameters."""
-        return [*self.model.coefficient_names, *(p.name for p in self.model.parameters)]
+        return self.model.names
 
     @cached_property
     def nodes(self) -> Nodes:
