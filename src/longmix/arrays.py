@@ -62,6 +62,11 @@ def block_diagonal(blocks: Sequence[Array]) -> Array:
     return out
 
 
+def variances_of(L: Array, V: Array) -> Array:
+    """diag(L V L'), (..., r), for L of shape (..., r, P) and V of shape (..., P, P)."""
+    return (L @ V * L).sum(-1)
+
+
 def row_products(A: Array) -> Array:
     """A A' for A of shape (..., c, n).
 

@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from longmix.arrays import Array, Codes, slices
+from longmix.arrays import Array, Codes, slices, variances_of
 from longmix.errors import ModelError
 from longmix.inference.leverages import EXACT_FIT
 from longmix.parallel import Chunks, LocalChunks, add_up
@@ -81,7 +81,7 @@ class BellMcCaffrey:
         for some in slices(len(L), step):
             own, outer = add_up(chunks.map(_variances, L[some]))
             variances.append(own + np.einsum("rij,rij->r", outer, outer))
-        means = (L @ self.expectation * L).sum(1)
+        means = variances_of(L, self.expectation)
         seen = means > EXACT_FIT * (L * L).sum(1)
         return np.where(seen, np.maximum(means**2 / np.concatenate(variances), 1), self.most)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from longmix.arrays import Array, Mask, differences
+from longmix.arrays import Array, Mask, differences, variances_of
 from longmix.errors import ConvergenceError, listing
 from longmix.inference.bootstrap import failures, replicate
 from longmix.inference.profiles import Curve, trace
@@ -141,7 +141,7 @@ def _endless(estimate: Estimate) -> Mask:
 
 def _errors(basis: Array, vcov: Array) -> Array:
     """The written coefficients' standard errors, for one working covariance or a stack."""
-    return np.sqrt((basis @ vcov * basis).sum(-1))
+    return np.sqrt(variances_of(basis, vcov))
 
 
 def wald_limits(wald: Wald, chosen: list[Target], conf_level: float) -> Limits:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, variances_of
 from longmix.inference.wald import Rule, Wald, quadratic_forms
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
@@ -30,8 +30,8 @@ class Satterthwaite:
         L = L[:, :P]
         g = quadratic_forms(L, self.slopes.reshape(np.prod(self.slopes.shape[:-2]), P, P)).T
         g = g.reshape(*self.slopes.shape[:-2], len(L)).mT
-        spread = (g @ self.W * g).sum(-1)
-        return np.where(spread > 0, 2 * (L @ self.C * L).sum(-1) ** 2 / spread, np.inf)
+        spread = variances_of(g, self.W)
+        return np.where(spread > 0, 2 * variances_of(L, self.C) ** 2 / spread, np.inf)
 
     def joint(self, L: Array) -> tuple[float, float]:
         return Pooled(self, self.C).joint(L)

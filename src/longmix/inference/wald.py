@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from longmix.arrays import Array, slices
+from longmix.arrays import Array, slices, variances_of
 from longmix.inference.tails import f_tail
 from longmix.likelihood.estimate import Estimate
 
@@ -74,7 +74,7 @@ class Wald:
         return joint
 
     def se(self, L: Array) -> Array:
-        variances = (L @ self._matching(L) * L).sum(1)
+        variances = variances_of(L, self._matching(L))
         return np.sqrt(np.where(variances < 0, np.nan, variances))
 
     def df(self, L: Array) -> Array:

@@ -83,6 +83,11 @@ def diagonal(A: NDArray[Any]) -> NDArray[Any]:
     return np.einsum("...iiu->...iu", A)
 
 
+def regrouped(pairs: Array, k: int) -> Array:
+    """Products indexed by (ab, cd) on the last two axes, each of length k², as (ac, bd)."""
+    return pairs.reshape(*pairs.shape[:-2], k, k, k, k).swapaxes(-3, -2).reshape(pairs.shape)
+
+
 def _units_first(A: Array) -> Array:
     return A.swapaxes(-1, -2).swapaxes(-2, -3)
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, variances_of
 from longmix.likelihood.chart import SCALES
 from longmix.posterior.linear import LinearTarget
 from longmix.posterior.marginal import Marginal
@@ -56,7 +56,7 @@ class Marginals:
         assert isinstance(self.target, LinearTarget)
         given, L = self.target.coefficients(self.few.points), self.target.model.basis
         assert given.vcov is not None
-        return Mixture(self.few.weights, given.beta @ L.T, (L @ given.vcov * L).sum(-1))
+        return Mixture(self.few.weights, given.beta @ L.T, variances_of(L, given.vcov))
 
 
 def prior_marginal(target: Target, place: int) -> Marginal | None:

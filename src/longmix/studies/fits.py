@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from longmix.arrays import Array
+from longmix.arrays import Array, variances_of
 from longmix.design import Design
 from longmix.design.column import Column
 from longmix.design.table import Table
@@ -52,7 +52,7 @@ def fit_together(outcomes: Sequence[Outcome], recipe: Recipe, template: Design) 
     found = Maxima._make(field[done] for field in found)
     L, null = recipe.hypotheses(model)
     coef = found.beta @ L.T - null
-    se = found.scale[:, None] * np.sqrt((L @ found.C * L).sum(-1))
+    se = found.scale[:, None] * np.sqrt(variances_of(L, found.C))
     df, inference = np.full(se.shape, np.inf), "Tests are asymptotic."
     if recipe.df != "asymptotic":
         inference = "Degrees of freedom by Satterthwaite's method."

@@ -16,7 +16,7 @@ from longmix.covariance import Cholesky
 from longmix.likelihood.gaussian.blocks import moments_by_effect
 from longmix.likelihood.gaussian.factorisations import Factorisations
 from longmix.likelihood.gaussian.solver import Derivatives
-from longmix.linalg.stacks import cholesky, diagonal, lower_inverse, product, transposed
+from longmix.linalg.stacks import cholesky, diagonal, lower_inverse, product, regrouped, transposed
 from longmix.parallel import add_up
 
 
@@ -125,7 +125,7 @@ class CompressedSolver:
         curvature[:, -1, -1] = 2 * gradient[:, -1]
 
         # 2 <omega, U'V_j V^-1 V_l U> - tr(V^-1 V_j V^-1 V_l) begins with tr(D_j (2N - K) D_l K).
-        second, mixed = flat @ _regrouped(pairs, k) @ flat.mT, 2 * _contracted(tangents, 2 * N - K)
+        second, mixed = flat @ regrouped(pairs, k) @ flat.mT, 2 * _contracted(tangents, 2 * N - K)
         second[:, -1] += mixed
         second[:, :, -1] += mixed
         second[:, -1, -1] += 4 * (2 * squares - self.n)
@@ -137,7 +137,7 @@ class CompressedSolver:
     def spread(self, theta: Array, W: Array) -> Array:
         axes, _, tangents = self._tangents(theta[None])
         k, flat = axes.shape[-1], tangents.reshape(len(theta), -1)
-        mixing = _regrouped(flat.T @ W @ flat, k)
+        mixing = regrouped(flat.T @ W @ flat, k)
         total = 4 * W[-1, -1] * self._rest(theta[None])[0]
         for gram, inner, moments in self._factorisations.use(
             theta[None], Units.spread, axes, mixing
@@ -186,11 +186,6 @@ def _selected(array: Array, members: Codes) -> Array:
 
 def _contracted(tangents: Array, A: Array) -> Array:
     return np.einsum("bjkl,bkl->bj", tangents, A)
-
-
-def _regrouped(pairs: Array, k: int) -> Array:
-    """Products indexed by (ab, cd), as (ac, bd)."""
-    return pairs.reshape(*pairs.shape[:-2], k, k, k, k).swapaxes(-3, -2).reshape(pairs.shape)
 
 
 def _entries(A: Array) -> Array:

@@ -81,7 +81,7 @@ class ScheduledStack(PatternStack):
         (B, q), k = theta.shape, len(self.Zt)
         tangents = self.kernel.table_tangents(theta).reshape(B, q, k * k)
         left, right = (self._by_visit(A).reshape(B, k * k, -1) for A in (N - G, factored.inverse))
-        pairs = (left @ right.mT).reshape(B, k, k, k, k).swapaxes(2, 3).reshape(B, k * k, k * k)
+        pairs = stacks.regrouped(left @ right.mT, k)
         return Derivatives(
             self.entries[0].pullback(theta, G),
             self.entries[0].curvature(theta, G),

@@ -11,6 +11,7 @@ from longmix.likelihood.gaussian.compression import Compressed, compress
 from longmix.likelihood.gaussian.part import Part
 from longmix.likelihood.gaussian.patterns import occasion_runs
 from longmix.linalg import stacks
+from longmix.linalg.stacks import regrouped
 from longmix.parallel import add_up, map_threads
 
 
@@ -58,7 +59,7 @@ def _moments(panels: Sequence[Compressed], n: Array, total: Array) -> tuple[Arra
         return row_products(K), row_products(u) - variance[:, None, None] * row_products(W)
 
     moments, right = add_up(map_threads(equations, panels))
-    left = moments.reshape(B, k, k, k, k).swapaxes(2, 3).reshape(B, k * k, k * k)
+    left = regrouped(moments, k)
     left = left + 1e-10 * left.max((1, 2), keepdims=True) * np.eye(k * k)
     values, axes = np.linalg.eigh(np.linalg.solve(left, right.reshape(B, -1, 1)).reshape(B, k, k))
     floor = np.maximum(0.01 * variance[:, None], 1e-10 * values[:, -1:])

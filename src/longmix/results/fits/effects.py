@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from longmix.arrays import Array
+from longmix.arrays import variances_of
 from longmix.covariance import Kernel
 from longmix.errors import ModelError
 from longmix.inference.tails import check_conf_level
@@ -55,7 +55,7 @@ class Effects(Estimated[FitState]):
             own = factor.summed()
             basis, L = own.basis, matching_coefficients(model, own.effects)
             value = levels.mean[0] @ basis.T + L @ estimate.beta
-            variance = _variances(basis, levels.covariance()[0]) + _variances(L, estimate.vcov)
+            variance = variances_of(basis, levels.covariance()[0]) + variances_of(L, estimate.vcov)
             variance += 2 * model.scale * (basis @ levels.with_beta[0] * L).sum(-1)
             value, se = value.ravel(), np.sqrt(np.maximum(variance, 0)).ravel()
             columns = {"estimate": value, "se": se}
@@ -89,7 +89,7 @@ class Effects(Estimated[FitState]):
         tables = {}
         for own, labels, levels in self._ordinary():
             if sd:
-                values = np.sqrt(np.maximum(_variances(own.basis, levels.covariance(True)[0]), 0))
+                values = np.sqrt(np.maximum(variances_of(own.basis, levels.covariance(True)[0]), 0))
             else:
                 values = levels.mean[0] @ own.basis.T
             tables[own.name] = pd.DataFrame(values, labels, list(own.effects))
@@ -120,8 +120,3 @@ class Effects(Estimated[FitState]):
         wide = np.full((term.factor.size, len(listed)), np.nan)
         wide[process.codes, process.sites.occasion] = values[0]
         return pd.DataFrame(wide, term.factor.labels.rename(term.factor.name), list(listed))
-
-
-def _variances(L: Array, covariance: Array) -> Array:
-    """The diagonal of L covariance L', for one covariance or a stack."""
-    return (L @ covariance * L).sum(-1)

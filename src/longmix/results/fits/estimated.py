@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from longmix.arrays import variances_of
 from longmix.errors import listing
 from longmix.inference.tails import check_conf_level, t_columns
 from longmix.inference.wald import FTest, Wald
@@ -40,7 +41,7 @@ class Estimated(Result[F]):
     def se(self) -> pd.Series:
         """The standard errors of ``coef``."""
         basis = self._model.basis
-        variances = (basis @ self._state.vcov * basis).sum(1)
+        variances = variances_of(basis, self._state.vcov)
         se = np.sqrt(np.where(variances < 0, np.nan, variances))
         return pd.Series(se, self._names, name="se")
 

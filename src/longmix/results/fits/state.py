@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, variances_of
 from longmix.design import Design, Rows
 from longmix.errors import ModelError
 from longmix.estimands.means import MarginalMeans
@@ -90,7 +90,7 @@ class FitState(State):
     def thresholds(self, vcov: str | None = None) -> Table:
         """With their SEs, which for a likelihood are the model's whatever ``vcov`` is."""
         labels, values, J = self.cut_points
-        se = np.sqrt((J @ self.estimate.covariance * J).sum(1))
+        se = np.sqrt(variances_of(J, self.estimate.covariance))
         return noted({"estimate": values, "se": se}, index=labels)
 
     @cached_property
