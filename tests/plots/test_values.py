@@ -268,3 +268,9 @@ def test_a_first_look():
         look.plot("variogram").axes[0].lines[1].get_xydata(), look.variogram.iloc[:, :2]
     )
     assert sum(len(segments(ax)) for ax in lx.plot(look).axes) == 197
+
+
+def test_a_covariate_named_like_the_intercept_is_drawn():
+    data = cohort().rename(columns={"x": "Interceptions"})
+    ax = lx.fit("y ~ Interceptions + time", data).plot("coefficients").axes[0]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["time", "Interceptions"]

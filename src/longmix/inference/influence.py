@@ -61,7 +61,7 @@ def by_refitting(estimate: Estimate, factor: Factor | None, n_jobs: int | None) 
             f"{MOST_REFITS:,}. Choose a factor= with fewer levels, or leave out refit=True."
         )
     sizes = cut(count, 10)
-    pieces = np.split(np.arange(count), np.cumsum(sizes)[:-1])
+    pieces = np.array_split(np.arange(count), len(sizes))
     found = map_jobs(
         _without, pieces, estimate, group, n_jobs=n_jobs, label="Refitting", sizes=sizes
     )

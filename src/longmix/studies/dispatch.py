@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +17,7 @@ from longmix.inference.methods import is_small_mmrm
 from longmix.likelihood.fitting import is_linear_gaussian
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.gaussian.many import batch_size, takes_gaps
+from longmix.linalg.indexing import consecutive
 from longmix.parallel import cut, map_jobs
 from longmix.results.studies.many_fits import Fits
 from longmix.studies.fits import Failure, Outcome, fit_alone, fit_together
@@ -154,5 +154,4 @@ def _key(missing: Mask | None) -> bytes:
 
 
 def _pieces(items: list[T], most: int) -> list[list[T]]:
-    ends = np.cumsum([0, *cut(len(items), most)] if items else [0])
-    return [items[start:end] for start, end in pairwise(ends)]
+    return [items[some] for some in consecutive(cut(len(items), most))]

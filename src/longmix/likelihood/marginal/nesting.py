@@ -8,7 +8,7 @@ that share a group. A long series is cut into columns, and pooled in the same wa
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from longmix.arrays import Array, Codes
 from longmix.covariance import Cholesky
 from longmix.design import Design, Rows
 from longmix.likelihood.model import Model
+from longmix.linalg.indexing import changes, consecutive
 from longmix.linalg.panels import Panel, find_runs, make_panels, nests_in
 
 Levels = tuple[tuple[int, ...], ...]
@@ -114,7 +115,7 @@ def arrange(
 
     ``floats`` is the most that a cell holds at once.
     """
-    effects = [slice(*pair) for pair in pairwise(accumulate(widths, initial=0))]
+    effects = consecutive(widths)
     cells = min(_CELLS, _MOST_FLOATS // floats)
     if len(groups) > 1:
         return _cut_into_columns(np.lexsort(groups[::-1]), groups, effects, cells)
@@ -163,4 +164,4 @@ def _level(effects: slice, codes: Codes) -> Level:
 
 
 def _run_starts(values: Codes) -> Codes:
-    return np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+    return np.flatnonzero(changes(values))

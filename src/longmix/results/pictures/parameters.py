@@ -12,6 +12,7 @@ from longmix.errors import ModelError, check_choice
 from longmix.inference.tails import check_conf_level
 from longmix.plots import bands, checks, curves
 from longmix.plots.style import Scale, Scene
+from longmix.results.describing import is_slope
 from longmix.results.pictures.course import Course
 
 USUAL_PANELS, MOST_PANELS, MOST_LEVELS = 12, 60, 200
@@ -30,7 +31,7 @@ def coefficients(
     else:
         table = course.result.coef_table(**method)
         notes = ["Estimates with 95% confidence intervals.", *table.notes]
-    slopes = [name for name in table.index if not name.startswith("Intercept")]
+    slopes = list(table.index[is_slope(table.index)])
     names, note = _chosen(parameters, list(table.index), slopes, bands.MOST_LABELLED)
     link = course.model.family.link.name
     title = "Coefficient" if link == "identity" else f"Coefficient, on the {link} scale"

@@ -7,7 +7,7 @@ import numpy as np
 from longmix.errors import listing
 from longmix.posterior.generalised import PropagatedTarget
 from longmix.results.base import state_of
-from longmix.results.describing import data_facts, model_facts, ratio_sections
+from longmix.results.describing import data_facts, model_facts, model_kind, ratio_sections
 from longmix.results.posteriors.state import PosteriorState
 from longmix.tables import Section, Summary, number
 
@@ -32,10 +32,7 @@ def summarise(post: "Posterior") -> Summary:
     sections.append(Section("Priors", notes=priors))
     if found := notes(post):
         sections.append(Section("Notes", notes=found))
-    kind = "linear" if model.residual is not None else "generalised linear"
-    mixed = " mixed" if model.terms else ""
-    within = " with within-unit covariance" if model.coding.residual else ""
-    return Summary(f"Bayesian {kind}{mixed} model{within}", sections)
+    return Summary(f"Bayesian {model_kind(model)}", sections)
 
 
 def notes(post: "Posterior") -> list[str]:
