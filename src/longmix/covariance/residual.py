@@ -32,7 +32,7 @@ class Residual(Block):
     @property
     def diagonal(self) -> bool:
         """Whether the errors are independent."""
-        return self.kernel.structure.markov and self.kernel.structure.exchangeable
+        return self.kernel.structure.uncorrelated
 
     @property
     def scalar(self) -> bool:

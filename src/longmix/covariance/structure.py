@@ -44,6 +44,16 @@ class Structure(ABC):
         return False
 
     @property
+    def uncorrelated(self) -> bool:
+        """Whether R is the identity: the only Markov structure that is also exchangeable."""
+        return self.markov and self.exchangeable
+
+    @property
+    def order_matters(self) -> bool:
+        """Under a free or an exchangeable matrix, reordering the occasions changes no estimate."""
+        return self.index == "grid" or (self.markov and not self.exchangeable)
+
+    @property
     def spread(self) -> float:
         """The process's typical SD when its SD parameter is 1."""
         return 1.0

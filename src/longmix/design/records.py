@@ -149,6 +149,16 @@ class RandomTerm:
     constrained: bool = False
     """Whether the effects sum to zero: over levels, or over each level's occasions."""
 
+    @property
+    def ties_levels(self) -> bool:
+        """Whether the effects sum to zero over levels, which ties all rows together."""
+        return self.constrained and self.within is None
+
+    @property
+    def has_flat_part(self) -> bool:
+        """Whether it is a walk with a level or a slope that no constraint removes."""
+        return self.within is not None and self.within.structure.walk > self.constrained
+
 
 @dataclass(frozen=True, eq=False)
 class Response:

@@ -125,9 +125,7 @@ def _learn_axis(
         origin = tuple((span.low + span.high) / 2 for span in spans)
     if len(typed.index) > 1:
         return Axis(origin=origin)
-    # Under a free or an exchangeable matrix, reordering the occasions changes no estimate.
-    ordered = kind == "grid" or (structure.markov and not structure.exchangeable)
-    most = None if kind == "grid" else MOST_OCCASIONS
+    ordered, most = structure.order_matters, None if kind == "grid" else MOST_OCCASIONS
     axis: Axis | None = axes.learn_axis(tables, index, learnt, ordered=ordered, most=most)
     assert axis is not None
     axis = axes.on_grid(axis) if kind == "grid" else replace(axis, origin=origin)

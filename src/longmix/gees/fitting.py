@@ -21,7 +21,7 @@ def equations_for(design: Design) -> Equations | MarginalLikelihood:
     if coding.spec.probability_weights is not None:
         totals, least = zip(*design.parts.map(_total_and_least), strict=True)
         design = replace(design, parts=design.parts.transform(_relative, sum(totals) / design.nobs))
-    independent = within.structure.markov and within.structure.exchangeable
+    independent = within.structure.uncorrelated
     if coding.support in CATEGORICAL:
         if not independent:
             raise ModelError(

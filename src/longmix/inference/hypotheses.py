@@ -152,9 +152,7 @@ def _later(coding: Coding, block: Block) -> Mask:
 
 def _is_time(within: Within, name: str) -> bool:
     """Whether ``name`` is the index, and its order matters to the structure."""
-    structure = within.structure
-    serial = structure.index == "grid" or (structure.markov and not structure.exchangeable)
-    return serial and within.index == (name,)
+    return within.structure.order_matters and within.index == (name,)
 
 
 def _columns(

@@ -30,7 +30,7 @@ def are_independent(estimate: Estimate, factor: Factor | None) -> bool:
     coding = estimate.model.coding
     if factor is None or not (ordered := factors(coding)):
         return not factors(coding)
-    tied = any(term.constrained and term.within is None for term in coding.random)
+    tied = any(term.ties_levels for term in coding.random)
     outermost = ordered[0].size == factor.size
     return outermost and not tied and not crossed_pair(estimate.design, chain=False)
 

@@ -140,7 +140,7 @@ def _clusters(estimate: Estimate, vcov: str) -> Factor | None:
     coding = estimate.model.coding
     if not (ordered := factors(coding)):
         return None
-    shared = [term.text for term in coding.random if term.constrained and term.within is None]
+    shared = [term.text for term in coding.random if term.ties_levels]
     if ordered[0].size == 1 or shared:
         cause = f"{shared[0] if shared else 'one series or latent effect'} ties all rows together"
     elif pair := crossed_pair(estimate.design, chain=False):

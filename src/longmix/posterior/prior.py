@@ -32,8 +32,7 @@ class JointPrior:
         structures = [kernel.structure for kernel in kernels if isinstance(kernel, Kernel)]
         # Correlations by lag are not all possible together, and walks may have flat directions.
         cut = any(s.needs_listed_occasions and s.index == "grid" for s in structures)
-        terms = self.model.coding.random
-        flat = any(t.within and t.within.structure.walk > t.constrained for t in terms)
+        flat = any(term.has_flat_part for term in self.model.coding.random)
         proper = all(coordinate.proper for coordinate in self.coordinates)
         return proper and not (cut or flat or np.isinf(self.coefficients.sd).any())
 

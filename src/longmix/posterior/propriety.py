@@ -54,7 +54,7 @@ def check_flat_trends(target: Target) -> None:
     F = rows.X @ flat[: rows.X.shape[1]]
     for term, coded in zip(model.coding.random, rows.random, strict=True):
         order = term.within.structure.walk if term.within else 0
-        if not F.size or order <= term.constrained:
+        if not F.size or not term.has_flat_part:
             continue
         assert coded.sites is not None and coded.Z is not None and term.within is not None
         steps = coded.sites.position[0] / term.within.structure.occasions.extent - 0.5

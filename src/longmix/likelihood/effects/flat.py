@@ -17,11 +17,7 @@ _OWN_SHARE = 1e-9
 
 def check_flat_parts(model: Model, design: Design, fixed: bool = True) -> None:
     """Refuse flat parts that repeat one another or, if ``fixed``, the fixed effects."""
-    numbers = [
-        number
-        for number, term in enumerate(model.coding.random)
-        if term.within and term.within.structure.walk > term.constrained
-    ]
+    numbers = [number for number, term in enumerate(model.coding.random) if term.has_flat_part]
     if not numbers:
         return
     names = listing(model.coding.random[number].text for number in numbers)

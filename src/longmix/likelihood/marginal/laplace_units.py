@@ -17,7 +17,7 @@ class Units:
     def __init__(self, system: System) -> None:
         groups = [term.group for term in system.rows.random]
         top = outermost(groups)
-        tied = any(term.constrained and not term.within for term in system.model.coding.random)
+        tied = any(term.ties_levels for term in system.model.coding.random)
         if tied or top is None or top.min() == top.max():
             raise ModelError(
                 "Crossed or shared random effects link all the rows, so this model has no "
