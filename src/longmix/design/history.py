@@ -18,12 +18,12 @@ from longmix.design.source import Source
 from longmix.design.table import Learnt, Table, name_of
 from longmix.errors import DataError
 from longmix.formula import Node
-from longmix.formula.functions import option
+from longmix.formula.functions import index_and_unit, option
 from longmix.parallel import Chunks, add_up
 
 
 def learn_history(tables: Chunks[Table], node: Node, learnt: Learnt) -> Axis:
-    index, _ = _index_and_unit(node)
+    index, _ = index_and_unit(node)
     axis = learn_axis(tables, index, learnt, ordered=True, most=None if _by_steps(node) else 0)
     if not _by_steps(node):
         return Axis(axis.levels)
@@ -60,17 +60,12 @@ def joined(history: Source, new: Source) -> Table:
     return Table.read(Source(columns, index))
 
 
-def _index_and_unit(node: Node) -> tuple[Node, tuple[Node, ...]]:
-    index, *unit = node.args[node.calls("lag") :]
-    return index, tuple(unit)
-
-
 def _by_steps(node: Node) -> bool:
     return node.calls("lag") and option(node, "steps") != "visits"
 
 
 def _irregular(node: Node, cause: str) -> DataError:
-    index, unit = _index_and_unit(node)
+    index, unit = index_and_unit(node)
     where = f"{index.text} | {name_of(unit)}"
     return DataError(
         f"{node.text} would lose most rows: {cause}. For the previous visit, whenever it was, "
@@ -87,7 +82,7 @@ def _earlier(
     table: Table, node: Node, learnt: Learnt, axis: Axis, repeats: bool
 ) -> tuple[Codes, Array, int]:
     """Each row's earlier row or -1, its index value, and how many rows follow k in their unit."""
-    (index, unit), k = _index_and_unit(node), option(node, "k", 1)
+    (index, unit), k = index_and_unit(node), option(node, "k", 1)
     units = table.labels(unit, learnt)
     unplaced = any_of(units.missing, table.column(index, learnt).missing)
     rows = np.arange(table.n) if unplaced is None else np.flatnonzero(~unplaced)

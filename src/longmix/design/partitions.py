@@ -6,7 +6,7 @@ from typing import Any
 from longmix.design.plan import Plan, names_in, needed
 from longmix.errors import DataError, ModelError, listing
 from longmix.formula import Node
-from longmix.formula.functions import HISTORIES
+from longmix.formula.functions import HISTORIES, index_and_unit
 from longmix.io.frames import check_columns
 from longmix.parallel import Chunks
 from longmix.parallel.workers import partitions_of
@@ -28,7 +28,7 @@ def whole_units(frame: Any, plan: Plan, nodes: list[Node]) -> Chunks[Any]:
                 f"{term.text} ties all the rows together, so it cannot be fitted partition by "
                 f"partition. {_REMEDY}"
             )
-    series = [node.args[1 + node.calls("lag") :] for node in nodes if node.calls(*HISTORIES)]
+    series = [index_and_unit(node)[1] for node in nodes if node.calls(*HISTORIES)]
     groups = list(
         dict.fromkeys(tuple(names_in(needed(list(g)))) for g in [*plan.groups(), *series])
     )

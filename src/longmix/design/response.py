@@ -18,8 +18,9 @@ from longmix.io.labels import check_not_numbers
 from longmix.parallel import Chunks
 
 MOST_CATEGORIES = 100
+YES, NO = {"yes", "y", "true"}, {"no", "n", "false"}
 
-_ANSWERS = {"no": 0, "n": 0, "false": 0, "0": 0, "yes": 1, "y": 1, "true": 1, "1": 1}
+_ANSWERS = dict.fromkeys([*NO, "0"], 0) | dict.fromkeys([*YES, "1"], 1)
 _RANGES: dict[str, tuple[str, Callable[[Array], Mask]]] = {
     "positive": ("numbers above 0", lambda y: y > 0),
     "count": ("whole numbers from 0", lambda y: (y >= 0) & _whole(y)),

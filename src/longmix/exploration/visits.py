@@ -8,6 +8,7 @@ import pandas as pd
 
 from longmix.arrays import Array, Codes
 from longmix.design.column import Column, any_of, read_column
+from longmix.design.response import NO, YES
 from longmix.design.source import select
 from longmix.errors import DataError, listing
 from longmix.io.labels import check_not_numbers, check_spelling, embedded_numbers
@@ -16,7 +17,6 @@ MOST_OCCASIONS, MOST_GROUPS, WINDOWS = 40, 20, 10
 _AS_LABELS = "make the column categorical (--order)"
 # Squares of smaller numbers, and their sums, stay finite.
 _LARGEST = 1e100
-_YES, _NO = {"yes", "y", "true"}, {"no", "n", "false"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,8 +142,8 @@ def _response(name: str, column: Column, dtype: Any) -> tuple[Array, str]:
         return _numbers(name, column), ""
     codes, labels = _code(name, column)
     words = [str(label).casefold() for label in labels]
-    if set(words) <= _YES | _NO:
-        scores = [int(word in _YES) for word in words]
+    if set(words) <= YES | NO:
+        scores = [int(word in YES) for word in words]
     elif column.kind == "category" and (len(labels) == 2 or dtype.ordered):
         scores = np.flatnonzero(column.counts).tolist()
     else:

@@ -160,3 +160,9 @@ def _scalar(node: Node) -> Any:
     if node.kind == "name" and node.value in ("T", "F"):
         return node.value == "T"
     raise Misplaced(f"Expected a number, TRUE, FALSE or text in quotes, not {node.text}.", node.at)
+
+
+def index_and_unit(node: Node) -> tuple[Node, tuple[Node, ...]]:
+    """The time and the unit's columns in lag(x, time, id) or gap(time, id)."""
+    index, *unit = node.args[node.calls("lag") :]
+    return index, tuple(unit)

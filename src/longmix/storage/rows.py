@@ -10,7 +10,7 @@ from longmix.design.column import read_column
 from longmix.design.plan import needed
 from longmix.design.source import Source
 from longmix.design.table import inputs
-from longmix.formula.functions import HISTORIES
+from longmix.formula.functions import HISTORIES, index_and_unit
 from longmix.storage.archive import Record
 from longmix.storage.tables import (
     column_record,
@@ -80,7 +80,7 @@ def _counted(coding: Coding) -> set[str]:
         if structured and within and within.structure.index == "grid"
         for node in structured.index
     ]
-    nodes += [x.args[x.calls("lag")] for x in needed(plan.measured()) if x.calls(*HISTORIES)]
+    nodes += [index_and_unit(x)[0] for x in needed(plan.measured()) if x.calls(*HISTORIES)]
     return {node.text for node in inputs(nodes, ())}
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from longmix.design.plan import Plan, names_in, needed
 from longmix.errors import DataError, ModelError, check_count, listing
-from longmix.formula.functions import HISTORIES
+from longmix.formula.functions import HISTORIES, index_and_unit
 
 MOST_ROWS = 50_000_000
 
@@ -67,7 +67,7 @@ def time_column(plan: Plan, columns: Iterable[str]) -> str | None:
     columns = list(columns)
     indexes = [node for structure in plan.structures() for node in structure.index]
     histories = [node for node in needed(plan.predictors()) if node.calls(*HISTORIES)]
-    indexes += [node.args[1 if node.calls("lag") else 0] for node in histories]
+    indexes += [index_and_unit(node)[0] for node in histories]
     slopes = [node for term in plan.formula.random for node in term.effects.factors]
     named = [name for name in columns if _TIMELY.search(name)]
     for names in (names_in(needed(indexes)), named, names_in(needed(slopes))):

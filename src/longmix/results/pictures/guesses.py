@@ -10,7 +10,7 @@ import pandas as pd
 from longmix.design import Coding
 from longmix.design.table import bare, inputs
 from longmix.formula import Node
-from longmix.formula.functions import HISTORIES
+from longmix.formula.functions import HISTORIES, index_and_unit
 from longmix.linalg.panels import nests_in
 
 if TYPE_CHECKING:
@@ -27,7 +27,8 @@ _MOST_GROUPS = 6
 def histories(coding: Coding) -> list[tuple[Node, ...]]:
     """The index, then the unit's columns, of each lag() and gap()."""
     nodes = inputs(coding.plan.predictors())
-    return [tuple(map(bare, x.args[x.calls("lag") :])) for x in nodes if x.calls(*HISTORIES)]
+    found = [index_and_unit(node) for node in nodes if node.calls(*HISTORIES)]
+    return [tuple(map(bare, (index, *unit))) for index, unit in found]
 
 
 def guessed_index(course: "Course") -> str | None:
