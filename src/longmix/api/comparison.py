@@ -1,6 +1,5 @@
 """``lx.compare``."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,14 +8,13 @@ from longmix.errors import ConvergenceError, IdentifiabilityError, ModelError, c
 from longmix.inference.bootstrap import check_replicates
 from longmix.inference.ratios import TESTS
 from longmix.parallel import check_jobs
-from longmix.results.base import Result, state_of
+from longmix.results.base import Result
 from longmix.results.fits.comparison import Lineup, compare_gee, ranked
 from longmix.results.fits.fit import Fit
 from longmix.results.fits.gee import GeeFit
+from longmix.results.labels import labels_of
 from longmix.simulation import generator
 from longmix.tables import Table, noted
-
-_OPTIONS = ("family", "link", "residual", "dispersion", "zero_inflation", "weights")
 
 
 def compare(
@@ -122,21 +120,6 @@ def _labelled(models: Sequence[Any]) -> tuple[list[Any], list[str]]:
             "models with one of them."
         )
     return results, list(map(str, given)) if isinstance(given, Mapping) else labels_of(results)
-
-
-def labels_of(results: Sequence[Result]) -> list[str]:
-    """Each formula, with the options in which the models differ."""
-    specs = [state_of(result).model.coding.spec for result in results]
-    differing = [name for name in _OPTIONS if len({getattr(spec, name) for spec in specs}) > 1]
-    labels = []
-    for spec in specs:
-        stated = {name: getattr(spec, name) for name in differing if getattr(spec, name)}
-        words = [
-            x if name in ("family", "residual") else f"{name}={x}" for name, x in stated.items()
-        ]
-        labels.append(", ".join([spec.formula, *words]))
-    counts = Counter(labels)
-    return [f"{x} [{i}]" if counts[x] > 1 else x for i, x in enumerate(labels, 1)]
 
 
 def _refuse_test(test: str | None, cause: str) -> None:

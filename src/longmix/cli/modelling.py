@@ -213,7 +213,7 @@ def compare(
       longmix compare fev_data "FEV1 ~ ARMCD * AVISIT" \\
           --residual "cs(AVISIT | USUBJID)" --residual "us(AVISIT | USUBJID)"
     """
-    from longmix.api.comparison import labels_of
+    from longmix.results.labels import labels_of
 
     structures = [None if text == "none" else text for text in residual or ["none"]]
     models = [given(formula=f, residual=s) for f in formulas for s in structures]

@@ -1,5 +1,6 @@
-"""Row labels for tables of random effects."""
+"""Labels for models, and for the rows of tables of random effects."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,9 @@ import pandas as pd
 
 from longmix.covariance import Sites
 from longmix.design import Within
+from longmix.results.base import Result, state_of
+
+_OPTIONS = ("family", "link", "residual", "dispersion", "zero_inflation", "weights")
 
 
 def effect_index(levels: pd.Index, effects: Sequence[str]) -> pd.Index:
@@ -29,3 +33,18 @@ def occasion_labels(within: Within, sites: Sites) -> pd.Index:
     values = values.astype(int) if (values == np.rint(values)).all() else values
     labels = values[0] if len(values) == 1 else list(zip(*values.tolist(), strict=True))
     return pd.Index(labels, name=name, tupleize_cols=False)
+
+
+def labels_of(results: Sequence[Result]) -> list[str]:
+    """Each formula, with the options in which the models differ."""
+    specs = [state_of(result).model.coding.spec for result in results]
+    differing = [name for name in _OPTIONS if len({getattr(spec, name) for spec in specs}) > 1]
+    labels = []
+    for spec in specs:
+        stated = {name: getattr(spec, name) for name in differing if getattr(spec, name)}
+        words = [
+            x if name in ("family", "residual") else f"{name}={x}" for name, x in stated.items()
+        ]
+        labels.append(", ".join([spec.formula, *words]))
+    counts = Counter(labels)
+    return [f"{x} [{i}]" if counts[x] > 1 else x for i, x in enumerate(labels, 1)]

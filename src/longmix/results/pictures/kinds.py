@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from longmix.errors import ModelError, check_choice, listing, suggestion
 from longmix.exploration import FirstLook
 from longmix.results.base import Result, state_of
+from longmix.results.labels import labels_of
 from longmix.results.pictures import diagnostics, first_look, graphs, parameters, trajectories
 from longmix.results.pictures.course import Course, aligned
 from longmix.results.pictures.predictive import replicated
@@ -103,19 +104,14 @@ def named(results: Sequence[Result], labels: Any) -> dict[str, Result]:
     if len(results) > MOST_MODELS:
         raise ModelError(f"A plot compares at most {MOST_MODELS} models.")
     if labels is None:
-        labels = [_stated(result) for result in results]
-        if len(set(labels)) < len(labels):
-            methods = [state_of(result).method.replace("bayes", "Bayes") for result in results]
-            pairs = enumerate(zip(labels, methods, strict=True), 1)
-            labels = [f"{place}. {label} ({method})" for place, (label, method) in pairs]
+        labels = labels_of(results)
+        methods = [state_of(result).method.replace("bayes", "Bayes") for result in results]
+        if len(set(methods)) > 1:
+            labels = [f"{x} ({method})" for x, method in zip(labels, methods, strict=True)]
     listed = labels if isinstance(labels, list | tuple) else ()
     if not len(listed) == len({*map(str, listed)}) == len(results):
         raise ModelError(f"labels= must list {len(results)} different names, one for each model.")
     return dict(zip(map(str, labels), results, strict=True))
-
-
-def _stated(result: Result) -> str:
-    return ", ".join(filter(None, [result.formula, state_of(result).model.coding.spec.residual]))
 
 
 def _common(results: Sequence[Result], stated: dict[str, Any]) -> dict[str, Any]:

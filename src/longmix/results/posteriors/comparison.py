@@ -8,6 +8,7 @@ from longmix.arrays import Array
 from longmix.errors import counted
 from longmix.results.base import state_of
 from longmix.results.fits.comparison import row_orders
+from longmix.results.labels import labels_of
 from longmix.results.posteriors.posterior import Posterior
 from longmix.results.posteriors.state import PosteriorState
 from longmix.tables import Table, noted
@@ -34,13 +35,8 @@ def compare_posteriors(
         differences = values - values[columns[name].argmin()]
         columns[f"{name}_diff"] = differences.sum(1)
         columns[f"{name}_diff_se"] = np.sqrt(values.shape[1]) * differences.std(1, ddof=1)
-    index = labels or [_label(post) for post in posteriors]
+    index = labels or labels_of(posteriors)
     return noted(columns, *_notes(states), index=list(index))
-
-
-def _label(post: Posterior) -> str:
-    residual = state_of(post).model.coding.spec.residual
-    return post.formula + (f", {residual}" if residual else "")
 
 
 def _notes(states: Sequence[PosteriorState]) -> list[str]:
