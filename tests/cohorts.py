@@ -6,6 +6,8 @@ import pandas as pd
 from longmix.design import Spec, build
 from longmix.likelihood.entries import covariance_parts
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
+from longmix.likelihood.marginal.integrator import UnitTerms
+from longmix.likelihood.marginal.surface import call
 
 
 def cohort(units=24, visits=5, seed=0, keep=0.85):
@@ -52,3 +54,11 @@ def dense_loglik(V, X, y, restricted):
     if restricted:
         deviance += np.linalg.slogdet(X.T @ W @ X)[1] - X.shape[1] * np.log(2 * np.pi)
     return -deviance / 2
+
+
+def by_unit(likelihood, x, nodes):
+    """Each top-level group's log-likelihood, scores and information in beta, in label order."""
+    found = likelihood.surface.parts.map(call, "by_unit", x, nodes)
+    joined = UnitTerms(*map(np.concatenate, zip(*found, strict=True)))
+    order = np.argsort(joined.units)
+    return UnitTerms._make(field[order] for field in joined)

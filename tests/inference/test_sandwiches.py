@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cohorts import cohort, dense_covariance
+from cohorts import by_unit, cohort, dense_covariance
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
@@ -76,7 +76,7 @@ def test_another_familys_sandwich_allows_for_its_variance_parameters():
     estimate, basis = fit._estimate, fit._model.basis
 
     def logliks(points):
-        return np.array([estimate.likelihood.by_unit(x, 15).loglik for x in points])
+        return np.array([by_unit(estimate.likelihood, x, 15).loglik for x in points])
 
     scores = differences(logliks, np.r_[estimate.beta, estimate.theta][None], 1e-4)[0]
     influence = basis @ (estimate.covariance @ scores)[:3]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from cohorts import by_unit
 from marginal.cohorts import cohort, likelihood_of
 from scipy import stats
 from support import load
@@ -110,7 +111,8 @@ def test_chunks_of_whole_groups_give_the_same_fit():
     a, b = whole.maximise(), MarginalLikelihood(parts, 3).maximise()
     assert b.loglik == pytest.approx(a.loglik)
     np.testing.assert_allclose(b.vcov, a.vcov, rtol=1e-4)
-    np.testing.assert_allclose(b.likelihood.scores(a), whole.scores(a), atol=1e-7)
+    found, expected = (by_unit(fit.likelihood, a.x, 3).scores for fit in (b, a))
+    np.testing.assert_allclose(found, expected, atol=1e-7)
 
 
 @pytest.mark.parametrize("cuts", [[0.0], [-1, 0, 1], [-1.5, -1, -0.5, 0, 0.5, 1]])
@@ -233,7 +235,7 @@ def test_a_square_root_link_has_no_mirrored_modes():
     x = np.r_[best.beta, best.theta]
     for detour in (x * [1, 1, -1], x * [0.1, 1, 4], x * [3, -1, 0.1]):
         likelihood.surface.at(detour, 1)
-        assert likelihood.by_unit(x, 1).loglik.sum() == pytest.approx(best.loglik)
+        assert by_unit(likelihood, x, 1).loglik.sum() == pytest.approx(best.loglik)
 
 
 def test_impossible_held_values_are_refused():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from cohorts import by_unit
 from marginal.cohorts import cohort, likelihood_of, somewhere
 from scipy import special, stats
 
@@ -55,7 +56,7 @@ def test_derivatives_equal_differences(formula, family, options, count):
     np.testing.assert_allclose(exact.hessian[inner], hessian[inner], rtol=2e-6, atol=3e-5)
     np.testing.assert_allclose(exact.hessian, hessian, rtol=1e-4, atol=2e-3)
 
-    units = likelihood.by_unit(x, count)
+    units = by_unit(likelihood, x, count)
     np.testing.assert_allclose(units.loglik.sum(), -exact.value)
     np.testing.assert_allclose(units.scores.sum(0), -exact.gradient, atol=1e-6)
     np.testing.assert_allclose(units.information.sum(0), exact.hessian[:P, :P], atol=1e-6)
@@ -110,7 +111,7 @@ def test_vector_effects_equal_brute_force():
         special.logsumexp(density[..., group == unit].sum(-1) + LOG_MASS + LOG_MASS[:, None])
         for unit in np.unique(group)
     ]
-    np.testing.assert_allclose(likelihood.by_unit(x, 21).loglik, expected, atol=1e-8)
+    np.testing.assert_allclose(by_unit(likelihood, x, 21).loglik, expected, atol=1e-8)
 
 
 def test_nested_factors_equal_brute_force():
@@ -126,9 +127,8 @@ def test_nested_factors_equal_brute_force():
         given_site = special.logsumexp(units, axis=-1).sum(0) + LOG_MASS
         expected.append(special.logsumexp(given_site))
         means.append(special.softmax(given_site) @ GRID * outer[0, 0])
-    np.testing.assert_allclose(likelihood.by_unit(x, 21).loglik, expected, atol=1e-8)
+    np.testing.assert_allclose(by_unit(likelihood, x, 21).loglik, expected, atol=1e-8)
     panels = likelihood.unit_nodes(x, 21)
-    np.testing.assert_allclose(sum(panel.loglik for panel in panels), sum(expected), atol=1e-7)
     for panel in panels:
         found = (panel.effects[0][0] * panel.weights).sum(0)
         np.testing.assert_allclose(found, np.array(means)[panel.groups[0]], atol=1e-7)
@@ -162,7 +162,6 @@ def test_many_points_equal_one_at_a_time(terms):
     expected = [-likelihood.surface.at(point, 11).value for point in points]
     np.testing.assert_allclose(likelihood.logliks(points, 11), expected, atol=1e-5)
     batches, singles = likelihood.unit_nodes(points, 11), likelihood.unit_nodes(points[3], 11)
-    np.testing.assert_allclose(sum(panel.loglik for panel in batches), expected, atol=1e-5)
     for batch, single in zip(batches, singles, strict=True):
         mean = np.einsum("nu,nru->ru", batch.weights[3], batch.log_density[3])
         alone = np.einsum("nu,nru->ru", single.weights, single.log_density)

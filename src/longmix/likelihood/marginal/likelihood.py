@@ -15,7 +15,7 @@ from longmix.likelihood.estimate import Conditional, Constraint, Estimate
 from longmix.likelihood.identifiability import check_identified
 from longmix.likelihood.marginal import diagnosis, refusals, starts
 from longmix.likelihood.marginal.independent import IndependentIntegrator
-from longmix.likelihood.marginal.integrator import Curvature, Integrator, UnitTerms
+from longmix.likelihood.marginal.integrator import Curvature, Integrator
 from longmix.likelihood.marginal.nesting import find_levels
 from longmix.likelihood.marginal.quadrature import QuadratureIntegrator, UnitNodes
 from longmix.likelihood.marginal.search import SETTLED, search
@@ -152,22 +152,6 @@ class MarginalLikelihood:
         from longmix.likelihood.marginal.laplace import conditional
 
         return conditional(self.design, self.model, beta, theta)
-
-    def by_unit(self, x: Array, nodes: int | None) -> UnitTerms:
-        """Each top-level group's log-likelihood, scores and information in beta, in label order.
-
-        Without random effects the units are the rows. Crossed factors raise ModelError.
-        """
-        found = self.surface.parts.map(call, "by_unit", x, nodes or 1)
-        joined = UnitTerms(*map(np.concatenate, zip(*found, strict=True)))
-        if not self.model.terms:
-            return joined._replace(units=np.arange(len(joined.units)))
-        order = np.argsort(joined.units)
-        return UnitTerms._make(field[order] for field in joined)
-
-    def scores(self, estimate: Estimate) -> Array:
-        """The gradient of each top-level group's log-likelihood, (units, P + q)."""
-        return self.by_unit(estimate.x, estimate.nodes).scores
 
     def logliks(self, points: Array, nodes: int | None) -> Array:
         """The log-likelihood at many points near the last one evaluated, or -inf for none."""

@@ -55,7 +55,6 @@ class UnitNodes(NamedTuple):
     """The mean predictors, (M, N, h, U)."""
     log_density: Array
     """(N, h, U)."""
-    loglik: Array
 
 
 class QuadratureIntegrator:
@@ -180,7 +179,6 @@ class _Panel:
             by_point(np.concatenate(weights)),
             by_point(np.concatenate([batch.eta for batch in batches], axis=1)),
             by_point(kernel + mode.density.normaliser.value),
-            by_point(mode.loglik(log_total)).sum(-1),
         )
 
     def _distance(self, points: Array, anchor: Anchor) -> Array:
