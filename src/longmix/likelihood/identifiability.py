@@ -15,6 +15,7 @@ from longmix.arrays import Array, differences
 from longmix.covariance import Parameter
 from longmix.design import Design, Rows, Within
 from longmix.errors import IdentifiabilityError, listing
+from longmix.families import CATEGORICAL, Family
 from longmix.likelihood.chart import SCALES, Chart
 from longmix.likelihood.gaussian.criterion import Criterion
 from longmix.likelihood.gaussian.part import Part
@@ -23,14 +24,12 @@ from longmix.likelihood.model import Model, residual_block, term_blocks
 from longmix.parallel import add_up
 
 
-def check_identified(
-    model: Model, design: Design, hold: Mapping[str, float] | None = None, free_scale: bool = False
-) -> None:
+def check_identified(model: Model, design: Design, hold: Mapping[str, float] | None = None) -> None:
     """Raise ``IdentifiabilityError`` for parameters that only move together.
 
     This costs about one evaluation of a Gaussian likelihood, and a sharp maximum makes it
     needless. Another family's terms are tried beside errors of known variance, or of unknown
-    variance with ``free_scale``, which suits responses that have no scale: binary and ordinal.
+    variance if the response has no scale: a binary or a categorical one.
     """
     hold = dict(hold or {})
     if model.residual is None:
@@ -38,7 +37,8 @@ def check_identified(
         model = Model(coding, model.family, term_blocks(coding), (residual_block(coding),))
         known = {parameter.name for parameter in model.parameters}
         hold = {name: value for name, value in hold.items() if name in known}
-        hold |= {} if free_scale else {"sd(residual)": 1.0}
+        if not (model.family.support in CATEGORICAL or is_binary(model.family, design)):
+            hold["sd(residual)"] = 1.0
     rng = np.random.default_rng(0)
     theta = np.concatenate([block.start() for block in model.blocks])
     theta += rng.uniform(0.01, 0.03, len(theta))
@@ -140,3 +140,12 @@ def _cause(lost: list[Parameter], within: Within | None) -> str:
     else:
         cause = "the fixed effects use up the rows concerned. Simplify the dispersion model"
     return cause
+
+
+def is_binary(family: Family, design: Design) -> bool:
+    """Whether the response is binomial with one trial a row."""
+    return family.support == "binomial" and max(design.parts.map(_most_trials)) == 1
+
+
+def _most_trials(rows: Rows) -> float:
+    return 1.0 if rows.trials is None else rows.trials.max()

@@ -8,7 +8,6 @@ import numpy as np
 from longmix.arrays import Array
 from longmix.design import Design
 from longmix.errors import ModelError
-from longmix.families import CATEGORICAL
 from longmix.likelihood.effects.flat import check_flat_parts
 from longmix.likelihood.fitting import likelihood_for
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
@@ -144,9 +143,7 @@ def _check_identified(target: Target) -> None:
     priors, model = target.priors, target.model
     stated = any((priors.random, priors.residual, priors.correlation, priors.serial))
     if not stated and (model.terms or model.coding.residual):
-        rows, support = target.design.rows, model.family.support
-        binary = support == "binomial" and (rows.trials is None or rows.trials.max() == 1)
-        check_identified(model, target.design, None, binary or support in CATEGORICAL)
+        check_identified(model, target.design)
 
 
 def _check_size(target: Target) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 from longmix.arrays import Array
 from longmix.design import Design
 from longmix.errors import ModelError, plural
-from longmix.families import CATEGORICAL
 from longmix.likelihood.collinear import stretched_starts
 from longmix.likelihood.estimate import Conditional, Constraint, Estimate
 from longmix.likelihood.identifiability import check_identified
@@ -88,14 +87,14 @@ class MarginalLikelihood:
         with np.errstate(all="ignore"):
             if start is None:
                 refusals.check_varies_within(self.model, self.design, constraint)
-                if rows <= _SMALL:
-                    self._check_identified(constraint)
+                if self.model.terms and rows <= _SMALL:
+                    check_identified(self.model, self.design, constraint.hold)
                 guesses = self._guesses(True)
                 beta, theta = np.split(guesses[0], [self.surface.lead])
                 far = [np.append(beta, x) for x in stretched_starts(self.model, self.design, theta)]
                 found, moved = search(climber, guesses, self.ladder, True, far)
-                if rows > _SMALL and not found.sharp:
-                    self._check_identified(constraint)
+                if self.model.terms and rows > _SMALL and not found.sharp:
+                    check_identified(self.model, self.design, constraint.hold)
             else:
                 ladder = self.ladder if len(self.ladder) == 1 else [start.nodes or 1]
                 found, moved = search(climber, [start.x], ladder, False)
@@ -213,13 +212,6 @@ class MarginalLikelihood:
                 f'{plural("effect", self.dimensions)}. Use at most {most}, or "auto".'
             )
         return (nodes,)
-
-    def _check_identified(self, constraint: Constraint) -> None:
-        if self.model.terms:
-            support = self.model.family.support
-            binary = support == "binomial" and self.outline.largest_trials == 1
-            free_scale = binary or support in CATEGORICAL
-            check_identified(self.model, self.design, constraint.hold, free_scale)
 
     def _estimate(self, climber: Climber, found: Summit, constraint: Constraint) -> Estimate:
         x, P = climber.x(found.point), self.surface.lead

@@ -10,6 +10,7 @@ from longmix.design import Design, Rows
 from longmix.errors import DataError, IdentifiabilityError, ModelError, listing
 from longmix.families import CHANCES, Family
 from longmix.likelihood.estimate import Constraint
+from longmix.likelihood.identifiability import is_binary
 from longmix.likelihood.marginal.surface import Climber, Surface
 from longmix.likelihood.model import Model
 from longmix.parallel import add_up
@@ -29,8 +30,7 @@ def check_pairings(design: Design, family: Family, seen: "Outline") -> None:
             f"dispersion= does not apply to family={family.name!r}, whose mean fixes its variance. "
             'For overdispersed counts use family="negbin".'
         )
-    binary = family.support == "binomial" and seen.largest_trials == 1
-    if binary and (family.inflated or family.dispersion is not None):
+    if (family.inflated or family.dispersion is not None) and is_binary(family, design):
         extra = "zero_inflation=" if family.inflated else f"family={family.name!r}"
         raise ModelError(
             f"{extra} needs several trials a row, but {name} is binary, so its mean fixes its "
