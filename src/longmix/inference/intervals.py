@@ -11,7 +11,7 @@ from longmix.arrays import Array, Mask, differences, variances_of
 from longmix.errors import ConvergenceError, listing
 from longmix.inference.bootstrap import failures, replicate
 from longmix.inference.profiles import Curve, trace
-from longmix.inference.tails import t_quantile
+from longmix.inference.tails import normal_limit, t_quantile
 from longmix.inference.targets import Target, linearised, values_of
 from longmix.inference.wald import Wald
 from longmix.likelihood.chart import SCALES
@@ -58,11 +58,6 @@ def default_limits(
         how = ", with Cox and Reid's adjustment for the coefficients" if adjusted else ""
         notes.append(f"Profile likelihood{' for the rest' if others else ''}{how}.")
     return Limits(ends, notes or ["There are no parameters."], cautions)
-
-
-def normal_limit(conf_level: float) -> float:
-    """The |zeta| at which a profile interval ends."""
-    return float(t_quantile((1 + conf_level) / 2, np.inf))
 
 
 def profile_curves(

@@ -1,5 +1,7 @@
 """Tails and quantiles of t and F. Infinite df give the normal and chi-square limits."""
 
+from statistics import NormalDist
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -21,6 +23,11 @@ def t_quantile(probability: ArrayLike, df: ArrayLike) -> Array:
     from scipy.special import stdtrit
 
     return stdtrit(np.minimum(df, _MOST_DF), probability)
+
+
+def normal_limit(conf_level: float) -> float:
+    """The z for which a standard normal lies between -z and z with this probability."""
+    return -NormalDist().inv_cdf((1 - conf_level) / 2)
 
 
 def f_tail(statistic: float, num_df: int, den_df: float) -> float:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 from longmix.arrays import variances_of
 from longmix.covariance import Kernel
 from longmix.errors import ModelError
-from longmix.inference.tails import check_conf_level
+from longmix.inference.tails import check_conf_level, normal_limit
 from longmix.likelihood.by_factor import FactorEffects, by_factor, matching_coefficients
 from longmix.results.fits.estimated import Estimated
 from longmix.results.fits.state import FitState
@@ -49,7 +48,7 @@ class Effects(Estimated[FitState]):
     def unit_coef_table(self, conf_level: float = 0.95) -> dict[str, Table]:
         """``unit_coef`` with intervals of any coverage."""
         check_conf_level(conf_level)
-        quantile, tables = NormalDist().inv_cdf((1 + conf_level) / 2), {}
+        quantile, tables = normal_limit(conf_level), {}
         model, estimate = self._model, self._estimate
         for factor, labels, levels in self._ordinary():
             own = factor.summed()

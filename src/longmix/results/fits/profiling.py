@@ -9,7 +9,7 @@ import pandas as pd
 from longmix.design import Factor
 from longmix.errors import ConvergenceError, LongmixWarning, ModelError, check_choice, suggestion
 from longmix.inference.nesting import factors
-from longmix.inference.tails import check_conf_level
+from longmix.inference.tails import check_conf_level, normal_limit
 from longmix.likelihood.estimate import Estimate
 from longmix.parallel import check_jobs
 from longmix.results.fits.estimated import Estimated
@@ -66,7 +66,7 @@ class Profiling(Estimated[FitState]):
         if method == "auto":
             limits = intervals.default_limits(self._state.wald(), chosen, conf_level, n_jobs)
         elif method == "profile":
-            levels = [intervals.normal_limit(conf_level)]
+            levels = [normal_limit(conf_level)]
             limits = intervals.profile_curves(estimate, chosen, levels, n_jobs)[1]
         elif method == "wald":
             limits = intervals.wald_limits(self._state.wald(), chosen, conf_level)
@@ -85,7 +85,7 @@ class Profiling(Estimated[FitState]):
         It runs to the limits of the interval at ``conf_level``, and is straight where Wald's
         interval is right. The other arguments are ``confint``'s.
         """
-        from longmix.inference.intervals import normal_limit, profile_curves
+        from longmix.inference.intervals import profile_curves
         from longmix.inference.targets import targets
 
         check_conf_level(conf_level)

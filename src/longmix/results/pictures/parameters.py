@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from longmix.errors import ModelError, check_choice
-from longmix.inference.tails import check_conf_level
+from longmix.inference.tails import check_conf_level, normal_limit
 from longmix.plots import bands, checks, curves
 from longmix.plots.style import Scale, Scene
 from longmix.results.describing import is_slope
@@ -18,7 +18,7 @@ from longmix.results.pictures.course import Course
 USUAL_PANELS, MOST_PANELS, MOST_LEVELS = 12, 60, 200
 _QUANTILES = {"mean": "estimate", "q2.5": "lower", "q97.5": "upper"}
 _COLUMNS = list(_QUANTILES.values())
-_Z = NormalDist().inv_cdf(0.975)
+_Z = normal_limit(0.95)
 
 
 def coefficients(
@@ -87,7 +87,7 @@ def profile(
     fit, held = course.result, list(course.point.constraint.hold)
     se = pd.concat([fit.se, fit.parameters["se"]]).drop(held, errors="ignore")
     names, note = _chosen(parameters, list(se.index), list(se.index[len(fit.se) :]), USUAL_PANELS)
-    cutoff = NormalDist().inv_cdf((1 + conf_level) / 2) ** 2
+    cutoff = normal_limit(conf_level) ** 2
     reach = min(2 * NormalDist().cdf(np.sqrt(1.7 * cutoff)) - 1, 1 - 1e-9)
     table = fit.profile(names, conf_level=reach)
     estimates = pd.concat([fit.coef, fit.parameters["estimate"]])

@@ -13,13 +13,14 @@ from longmix.arrays import Array
 from longmix.design import Spec
 from longmix.errors import check_share, listing
 from longmix.families import LINKS
+from longmix.inference.tails import normal_limit
 from longmix.results.describing import stated_facts
 from longmix.tables import Section, Summarised, Summary, Table, noted, number, plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_Z = 1.959963984540054
+_Z = normal_limit(0.95)
 """Monte Carlo intervals cover 95%."""
 # The size for a target comes from this many of the sizes tried, those nearest to it in power.
 _NEAREST = 3
