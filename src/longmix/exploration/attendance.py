@@ -14,6 +14,11 @@ def seen_matrix(visits: Visits) -> np.ndarray:
     return seen
 
 
+def still_followed(seen: np.ndarray) -> np.ndarray:
+    """(units, occasions): whether a unit has a response at an occasion or later."""
+    return np.logical_or.accumulate(seen[:, ::-1], axis=1)[:, ::-1]
+
+
 def gaps(visits: Visits) -> Array:
     """The times between each unit's successive responses."""
     return np.diff(visits.time)[np.diff(visits.unit) == 0]
@@ -37,7 +42,7 @@ def group_table(visits: Visits, seen: np.ndarray) -> pd.DataFrame:
 
 def attendance_table(visits: Visits, seen: np.ndarray) -> pd.DataFrame:
     """A row for each group and occasion: units observed, absent but seen later, and gone."""
-    followed = np.logical_or.accumulate(seen[:, ::-1], axis=1)[:, ::-1]
+    followed = still_followed(seen)
     states = {"observed": seen, "missed": followed & ~seen, "dropped_out": ~followed}
     table = pd.DataFrame(
         {

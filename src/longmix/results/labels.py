@@ -1,4 +1,4 @@
-"""Labels for models, and for the rows of tables of random effects."""
+"""Labels for models, contrasts and tables of random effects."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ import pandas as pd
 
 from longmix.covariance import Sites
 from longmix.design import Within
+from longmix.likelihood.model import Model
 from longmix.results.base import Result, state_of
 
 _OPTIONS = ("family", "link", "residual", "dispersion", "zero_inflation", "weights")
@@ -48,3 +49,16 @@ def labels_of(results: Sequence[Result]) -> list[str]:
         labels.append(", ".join([spec.formula, *words]))
     counts = Counter(labels)
     return [f"{x} [{i}]" if counts[x] > 1 else x for i, x in enumerate(labels, 1)]
+
+
+def contrast_label(contrast: object, otherwise: str) -> str:
+    """A contrast as it was typed, or ``otherwise`` if it was not given as text."""
+    texts = contrast if isinstance(contrast, list | tuple) else [contrast]
+    return ", ".join(texts) if all(isinstance(text, str) for text in texts) else otherwise
+
+
+def left_out_note(model: Model, effects: Sequence[str]) -> str:
+    """A note for one factor's own coefficients, if they are not the whole of a unit's line."""
+    alone = len(model.ordinary_terms[0]) == len(model.terms)
+    whole = alone and set(model.coefficient_names) <= set(effects)
+    return "" if whole else "Other terms are left out: `predict` gives a unit's whole line."

@@ -14,13 +14,11 @@ from longmix.inference.tails import check_conf_level, normal_limit
 from longmix.likelihood.by_factor import FactorEffects, by_factor, matching_coefficients
 from longmix.results.fits.estimated import Estimated
 from longmix.results.fits.state import FitState
-from longmix.results.labels import effect_index, occasion_labels
+from longmix.results.labels import effect_index, left_out_note, occasion_labels
 from longmix.tables import Table, noted
 
 if TYPE_CHECKING:
     from longmix.likelihood.conditional import ConditionalEffects, LevelEffects
-
-_PARTIAL = "Other terms are left out: `predict` gives a unit's whole line."
 
 
 class Effects(Estimated[FitState]):
@@ -59,9 +57,7 @@ class Effects(Estimated[FitState]):
             value, se = value.ravel(), np.sqrt(np.maximum(variance, 0)).ravel()
             columns = {"estimate": value, "se": se}
             columns |= {"lower": value - quantile * se, "upper": value + quantile * se}
-            partial = not set(model.coefficient_names) <= set(own.effects)
-            others = partial or len(model.coding.factors) > 1
-            note = _PARTIAL if others else ""
+            note = left_out_note(model, own.effects)
             tables[own.name] = noted(columns, note, index=effect_index(labels, list(own.effects)))
         return tables
 

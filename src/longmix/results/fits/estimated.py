@@ -14,6 +14,7 @@ from longmix.inference.wald import FTest, Wald
 from longmix.likelihood.estimate import Estimate
 from longmix.results.base import Result
 from longmix.results.fits.state import FitState
+from longmix.results.labels import contrast_label
 from longmix.tables import Table, noted, plain
 
 F = TypeVar("F", bound=FitState)
@@ -130,9 +131,7 @@ class Estimated(Result[F]):
         if len(L) == 1:
             columns = t_columns(estimates, wald.se(L), np.array([found.den_df]), conf_level)
             more = {name: columns[name] for name in ("estimate", "se", "lower", "upper")}
-        texts = contrast if isinstance(contrast, list | tuple) else [contrast]
-        label = ", ".join(texts) if all(isinstance(text, str) for text in texts) else "contrast"
-        return _f_table({label: found}, more, wald)
+        return _f_table({contrast_label(contrast, "contrast"): found}, more, wald)
 
     def _plain(self, *scalars: str) -> dict[str, Any]:
         """For ``to_dict``: some attributes, and the tables."""

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from longmix.errors import ModelError
 from longmix.exploration import FirstLook
-from longmix.exploration.attendance import seen_matrix
+from longmix.exploration.attendance import seen_matrix, still_followed
 from longmix.plots import attendance, bands, courses, dependence
 from longmix.plots.style import Scale, Scene, window_labels
 from longmix.results.pictures.sampling import choose_units
@@ -53,8 +53,7 @@ def missingness(look: FirstLook, *, ax: Any = None) -> Figure:
     """A row a unit, those followed longest first. Many units are thinned evenly after sorting."""
     visits, scene = look.visits, _scene(look)
     seen = seen_matrix(visits)
-    followed = np.logical_or.accumulate(seen[:, ::-1], axis=1)[:, ::-1]
-    states, shown = 2 - followed.astype(np.int8) - seen, []
+    states, shown = 2 - still_followed(seen).astype(np.int8) - seen, []
     for g in range(len(visits.groups)):
         own = states[visits.group_of_unit == g]
         order = np.lexsort([*own.T[::-1], (own == 2).sum(1)])

@@ -13,7 +13,7 @@ from longmix.posterior import effects, parameters
 from longmix.posterior.marginal import COLUMNS, Marginal
 from longmix.posterior.mixtures import Mixture
 from longmix.results.base import Result
-from longmix.results.labels import effect_index, occasion_labels
+from longmix.results.labels import effect_index, left_out_note, occasion_labels
 from longmix.results.posteriors.state import PosteriorState
 from longmix.tables import Table, noted
 
@@ -53,10 +53,7 @@ class Marginals(Result[PosteriorState]):
         for part, mixture in zip(
             parts, effects.mixtures(self._state.target, self._state.nodes, parts), strict=True
         ):
-            others = set(model.coefficient_names) - set(part.effects) or len(self._parts) > 1
-            note = (
-                "Other terms are left out: `predict` gives a unit's whole line." if others else ""
-            )
+            note = left_out_note(model, part.effects)
             tables[part.name] = _table(mixture.table(), self._labels[part.name], note)
         return tables
 

@@ -15,6 +15,7 @@ from longmix.errors import check_share, listing
 from longmix.families import LINKS
 from longmix.inference.tails import normal_limit
 from longmix.results.describing import stated_facts
+from longmix.results.labels import contrast_label
 from longmix.tables import Section, Summarised, Summary, Table, noted, number, plain
 
 if TYPE_CHECKING:
@@ -169,8 +170,7 @@ class Power(Summarised):
     @property
     def hypothesis(self) -> str:
         """What is tested, in words."""
-        texts = self.test if isinstance(self.test, list | tuple) else [self.test]
-        return ", ".join(texts) if all(isinstance(text, str) for text in texts) else "a contrast"
+        return contrast_label(self.test, "a contrast")
 
     def _shares(self) -> tuple[Array, Array]:
         rejected, n = np.array([(tally.rejected, tally.studies) for tally in self.tallies]).T
