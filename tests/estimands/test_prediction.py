@@ -254,3 +254,12 @@ def test_new_rows_may_be_any_table():
 def test_bad_arguments_are_refused(arguments, words):
     with pytest.raises(lx.LongmixError, match=words):
         epil().predict(**arguments)
+
+
+@pytest.mark.parametrize("engine", [lx.fit, lx.bayes])
+@pytest.mark.parametrize("options", [{}, {"residual": "ar1(Days | Subject)"}])
+def test_a_new_row_without_a_weight_has_a_weight_of_one(engine, options):
+    result = engine("Reaction ~ Days", SLEEP.assign(w=10 * SLEEP.w), weights="w", **options)
+    new = pd.DataFrame({"Days": [10, 10], "Subject": [308, 1]})
+    found, stated = (result.predict(x, interval="prediction") for x in (new, new.assign(w=1)))
+    pd.testing.assert_frame_equal(found, stated)

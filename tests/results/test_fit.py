@@ -119,3 +119,13 @@ def test_only_a_fits_ratios_are_said_to_be_tested():
     means = (engine(*model).emmeans("Days", at={"Days": [0, 9]}) for engine in (lx.fit, lx.bayes))
     fit, posterior = (x.contrast(scale="ratio").notes[1] for x in means)
     assert (fit, posterior) == ("Ratios, tested on the log scale.", "Ratios.")
+
+
+def test_an_ordinal_hazard_ratio_is_that_of_the_grouped_times():
+    rng, x = np.random.default_rng(0), np.arange(4000) % 2
+    data = {"x": x, "y": np.digitize(rng.exponential(1 / 3.0**x), [0.2, 0.5, 1])}
+    fit = lx.fit("y ~ x", data, family="ordinal", link="cloglog")
+    (section,) = (part for part in fit.summary().sections if part.title == "Hazard ratios")
+    ratio, lower, upper = section.table.loc["x"]
+    assert lower < 3 < upper
+    assert ratio == pytest.approx(3, rel=0.1)

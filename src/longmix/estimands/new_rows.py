@@ -62,6 +62,9 @@ def new_rows(
         dispersion=serial or noise,
         history=history,
     )
+    if coding.spec.weights and rows.weights is None and coding.support != "binomial":
+        # Engines take rows without weights to have the typical one.
+        rows = replace(rows, weights=np.ones(rows.n))
     if coding.fixed.dropped:
         rows = rows.take(np.flatnonzero(_estimable(coding, table, history, rows.index)))
     if noise and len(coding.plan.formula.response) == 2:

@@ -72,9 +72,15 @@ def ratio_sections(model: Model, coefficients: pd.DataFrame) -> list[Section]:
         return []
     kind = "rate" if family.support == "count" else family.link.ratio
     kind = "risk" if (family.support, kind) == ("binomial", "mean") else kind
+    logs, notes = slopes[["estimate", "lower", "upper"]], []
+    if (family.support, kind) == ("ordinal", "hazard"):
+        # The cut points lose the predictor, so a larger one makes stopping less likely.
+        logs = -slopes[["estimate", "upper", "lower"]]
+        notes.append("These are exp(-estimate): of stopping at a category, having reached it.")
     with np.errstate(over="ignore"):
-        table = np.exp(slopes[["estimate", "lower", "upper"]]).rename(columns={"estimate": "ratio"})
-    notes = []
+        table = np.exp(logs).set_axis(["ratio", "lower", "upper"], axis=1)
     if model.terms and family.link.name != "log":
-        notes = ["These compare a unit with itself. `emmeans` gives population-averaged effects."]
+        notes.append(
+            "These compare a unit with itself. `emmeans` gives population-averaged effects."
+        )
     return [Section(f"{kind.capitalize()} ratios", table=table, notes=notes)]
