@@ -29,6 +29,16 @@ def product(A: Array, B: Array) -> Array:
     return _units_last(_for_blas(A) @ _for_blas(B))
 
 
+def times(A: Array, v: Array) -> Array:
+    """Av for each unit, (..., i, U), from (..., i, j, U) and (..., j, U)."""
+    return A[..., 0, :] * v if A.shape[-2] == 1 else np.einsum("...iju,...ju->...iu", A, v)
+
+
+def times_transposed(A: Array, v: Array) -> Array:
+    """A'v for each unit."""
+    return np.einsum("...iju,...iu->...ju", A, v)
+
+
 def for_products(A: Array) -> Array:
     """A, laid out in memory as ``product`` will want it. Worth doing once for a constant."""
     large = A.shape[-3] ** 2 * A.shape[-2] > _MOST_TERMS

@@ -21,6 +21,7 @@ from longmix.likelihood.marginal.laplace_mode import find_mode
 from longmix.likelihood.marginal.nodes import gauss_hermite
 from longmix.likelihood.model import Model
 from longmix.linalg import stacks
+from longmix.linalg.stacks import times
 from longmix.posterior.pairs import Pairs
 
 _MOST_SWEEPS = 60
@@ -49,7 +50,7 @@ class Sweep:
         typical = np.abs(sites.W[:, 0, 0]).mean(1)
         priors = system.at(x[:, engine.rows.lead :], typical)
         self.factored = Factored(system, priors, system.cross.values(sites.W))
-        self._pull = sites.h - _times(sites.W, self.fixed)
+        self._pull = sites.h - times(sites.W, self.fixed)
         self.b = self.factored.factor.solve(system.collect(self._pull[:, None]))
         self.mean = self.fixed + system.apply(self.b)[:, 0]
 
@@ -66,7 +67,7 @@ class Sweep:
         """g and S, where log t is g'z - z'Sz / 2 more than at the mean."""
         W, left = self.sites.W, stacks.transposed(self.root)
         S = stacks.product(left, stacks.product(W, self.root))
-        return _times(left, self.sites.h - _times(W, self.mean)), S
+        return times(left, self.sites.h - times(W, self.mean)), S
 
     @cached_property
     def eta(self) -> Array:
@@ -93,7 +94,7 @@ class Sweep:
     @property
     def log_likelihood(self) -> Array:
         moved = self.mean - self.fixed
-        sites = (moved * (_times(self.sites.W, moved) - self._pull)).sum((1, 2)) / 2
+        sites = (moved * (times(self.sites.W, moved) - self._pull)).sum((1, 2)) / 2
         rows = (self.tilted[0] + self.density.normaliser.value).sum(1)
         return rows + sites - self.factored.logdet / 2
 
@@ -131,11 +132,11 @@ class Sweep:
         precision = np.eye(S.shape[1])[..., None] - S
         stacks.diagonal(precision)[...] = np.maximum(stacks.diagonal(precision), 1e-10)
         V, logdet = stacks.inverse(precision)
-        shift = -_times(V, g)
+        shift = -times(V, g)
         log_density = self.tilted[0] + (logdet + (g * shift).sum(1)) / 2
         root = stacks.product(self.root, stacks.cholesky(V))
         return (
-            self.mean + _times(self.root, shift),
+            self.mean + times(self.root, shift),
             root,
             log_density + self.density.normaliser.value,
         )
@@ -151,7 +152,7 @@ class Sweep:
         inverse = stacks.inverse(C + 0.05 * identity * np.maximum(1 - 4 * C[:, :1, :1], 0))[0]
         undo = stacks.lower_inverse(self.root)
         W = stacks.product(stacks.transposed(undo), stacks.product(inverse - identity, undo))
-        h = _times(stacks.transposed(undo), _times(inverse, mean)) + _times(W, self.mean)
+        h = times(stacks.transposed(undo), times(inverse, mean)) + times(W, self.mean)
         return Sites(W, h), distance
 
 
@@ -165,7 +166,7 @@ class Propagation:
         mode = find_mode(self.system, density, theta, None, 1e-4).point
         at = density.fixed.swapaxes(0, 1) / model.scale + mode.effects
         W = np.where(mode.W[:, :1, :1] > 0, mode.W, 0)
-        self.start = Sites(W, mode.tensor(1) + _times(W, at))
+        self.start = Sites(W, mode.tensor(1) + times(W, at))
         widest = np.quantile(np.nan_to_num(Sweep(self, centre[None], self.start).root), 0.98)
         count = int(min(7 + 8 * widest, 41, _MOST_POINTS ** (1 / self.rows.means)))
         self.z, self.log_weights = gauss_hermite(max(count, 3), self.rows.means)
@@ -218,8 +219,3 @@ class Propagation:
 
     def _starts(self, count: int) -> Sites:
         return Sites(*(np.repeat(field, count, axis=0) for field in self.start))
-
-
-def _times(A: Array, v: Array) -> Array:
-    """Av in each row, for (B, M, M, n) and (B, M, n)."""
-    return stacks.product(A, v[:, :, None])[:, :, 0]

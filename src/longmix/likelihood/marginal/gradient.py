@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from longmix.arrays import Array
-from longmix.likelihood.marginal.modes import times, times_transposed
 from longmix.likelihood.marginal.nodes import Grid, Moments
-from longmix.linalg.stacks import diagonal, product, transposed
+from longmix.linalg.stacks import diagonal, product, times, times_transposed, transposed
 
 
 @dataclass(frozen=True, eq=False)

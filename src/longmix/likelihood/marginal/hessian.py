@@ -12,9 +12,9 @@ import numpy as np
 
 from longmix.arrays import Array
 from longmix.likelihood.marginal.gradient import Sensitivities, lower_half
-from longmix.likelihood.marginal.modes import Mode, times, times_transposed
+from longmix.likelihood.marginal.modes import Mode
 from longmix.likelihood.marginal.nodes import Batch, Grid, Moments, weighted_sums
-from longmix.linalg.stacks import diagonal, product, transposed
+from longmix.linalg.stacks import diagonal, product, times, times_transposed, transposed
 
 Gram = Callable[[Array, Array], Array]
 """Contracts two tangents, (., ..., U), over all but their first axis, or their first and last."""

@@ -12,7 +12,14 @@ from longmix.arrays import Array
 from longmix.families import Jet
 from longmix.likelihood.marginal.density import Density, RowModel
 from longmix.likelihood.marginal.nesting import Tree
-from longmix.linalg.stacks import diagonal, lower_inverse, product, transposed
+from longmix.linalg.stacks import (
+    diagonal,
+    lower_inverse,
+    product,
+    times,
+    times_transposed,
+    transposed,
+)
 
 _MOST_STEPS = 100
 # Newton steps under this many SDs need no line search; if they stop shrinking, it is rounding.
@@ -174,12 +181,3 @@ def _inverse_root(tree: Tree, factor: Array, bend: Array) -> Array:
         if j:
             A[:j, :j] -= R[j, :j, None] * (R[j, :j] * tree.share[j])
     return lower_inverse(R)
-
-
-def times(A: Array, v: Array) -> Array:
-    """Av in each column."""
-    return np.einsum("...iju,...ju->...iu", A, v)
-
-
-def times_transposed(A: Array, v: Array) -> Array:
-    return np.einsum("...iju,...iu->...ju", A, v)
