@@ -59,6 +59,13 @@ class Column:
             codes[~self.missing] = known
         return Column(self.kind, codes, self.missing, as_labels(levels))
 
+    def in_use(self) -> tuple[Codes, list[Any]]:
+        """Each row's place among the labels in use, and those in their order."""
+        column = self.labelled()
+        used = column.counts > 0
+        places = np.append(used.cumsum() - 1, -1)[column.values]
+        return places, np.asarray(column.levels)[used].tolist()
+
     @cached_property
     def bounds(self) -> tuple[float, float]:
         """The least and greatest of float values, missing ones too. NaN if any is NaN."""

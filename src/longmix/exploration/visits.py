@@ -86,13 +86,11 @@ def read_visits(data: Any, response: str, index: str, unit: str, by: str | None)
 
 
 def _code(name: str, column: Column) -> tuple[Codes, pd.Index]:
-    """Each row's place among the labels in use, and those in their order."""
-    column = column.labelled()
-    used = column.counts > 0
-    labels = np.asarray(column.levels)[used].tolist()
+    """``Column.in_use``, once the spelling of text is checked."""
+    codes, labels = column.in_use()
     if column.kind == "text":
         check_spelling(name, labels, _AS_LABELS)
-    return np.append(used.cumsum() - 1, -1)[column.values], pd.Index(labels)
+    return codes, pd.Index(labels)
 
 
 def _groups(

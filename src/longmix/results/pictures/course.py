@@ -81,7 +81,7 @@ class Course:
         if self._unit is None:
             raise ModelError(f"This model has no units to follow. {_STATE.format('unit', 'id')}")
         name, column = self._stated("unit", self._unit)
-        codes, labels = _used(column)
+        codes, labels = column.in_use()
         return codes, pd.Index(labels, name=name)
 
     @cached_property
@@ -101,7 +101,7 @@ class Course:
             )
         name, column = self._stated("index", self.index if self._index is None else self._index)
         if column.levels is not None or column.kind == "boolean":
-            codes, labels = _used(column)
+            codes, labels = column.in_use()
             return codes.astype(float), Scale(name, list(map(label_text, labels)))
         values = column.numbers(name)
         distinct = np.sort(pd.unique(values))
@@ -115,7 +115,7 @@ class Course:
         if stated is None or stated is False:
             return np.zeros(self.rows.n, np.intp), pd.Index([""])
         name, column = self._stated("by", stated)
-        codes, labels = _used(column)
+        codes, labels = column.in_use()
         if len(labels) > MOST_GROUPS:
             raise ModelError(
                 f"{name} has {len(labels):,} distinct values, and by= compares at most "
@@ -259,11 +259,3 @@ def aligned(argument: str, column: Any, index: pd.Index) -> pd.Series:
             f"{len(index):,} rows that the model was given."
         )
     return pd.Series(column)
-
-
-def _used(column: Column) -> tuple[Codes, list[Any]]:
-    """Each row's place among the labels in use, and those in their order."""
-    labelled = column.labelled()
-    assert labelled.levels is not None
-    codes, used = pd.factorize(labelled.values, sort=True)
-    return codes, labelled.levels[used].tolist()
