@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from cohorts import cohort
 from numpy.testing import assert_allclose
 from support import load
 
@@ -89,3 +90,10 @@ def test_modes_are_found_where_effects_of_zero_would_give_no_mean():
     slopes = (2 * (data.y / root - root)).groupby(data.id).sum()
     modes = fit.random_effects["id"]["Intercept"]
     assert_allclose(slopes, modes / fit.parameters.variance.iloc[0], atol=1e-6, equal_nan=False)
+
+
+def test_a_process_on_the_same_units_is_noted_as_left_out():
+    data = cohort(units=60)
+    assert not lx.fit("y ~ 1 + (1 | id)", data).unit_coef_table()["id"].notes
+    fit = lx.fit('y ~ 1 + (1 | id) + f(visit, model="ar1", replicate=id)', data)
+    assert "left out" in fit.unit_coef_table()["id"].notes[0]

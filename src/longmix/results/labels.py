@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,7 +52,7 @@ def labels_of(results: Sequence[Result]) -> list[str]:
     return [f"{x} [{i}]" if counts[x] > 1 else x for i, x in enumerate(labels, 1)]
 
 
-def contrast_label(contrast: object, otherwise: str) -> str:
+def contrast_label(contrast: Any, otherwise: str) -> str:
     """A contrast as it was typed, or ``otherwise`` if it was not given as text."""
     texts = contrast if isinstance(contrast, list | tuple) else [contrast]
     return ", ".join(texts) if all(isinstance(text, str) for text in texts) else otherwise
