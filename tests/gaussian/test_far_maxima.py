@@ -108,3 +108,15 @@ def test_a_dominant_term_leaves_the_others_as_they_are(terms, size, seed):
     np.testing.assert_allclose(ours["estimate"], theirs["estimate"], atol=2e-3)
     np.testing.assert_allclose(ours["se"], theirs["se"], rtol=5e-3)
     np.testing.assert_allclose(found.coef_table().df[1:], expected.coef_table().df[1:], rtol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("seed", "number", "loglik"),
+    [
+        pytest.param(14, 62, -234.841, id="small effects in the place of the noise"),
+        pytest.param(30, 1643, -358.215, id="a nugget in the place of the noise"),
+    ],
+)
+def test_a_small_sample_reaches_the_best_of_many_random_starts(seed, number, loglik):
+    design = draw(seed, number)
+    assert lx.fit(design.formula, design.data, **design.options).loglik > loglik - 1e-3

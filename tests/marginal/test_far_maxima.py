@@ -130,3 +130,22 @@ def test_scattered_starts_reach_a_maximum_with_effects_and_uneven_noise():
     design = draw(15, 1318)
     fit = lx.fit(design.formula, design.data, **design.options)
     assert fit.loglik == pytest.approx(34.7367, abs=1e-3)  # glmmTMB's
+
+
+@pytest.mark.parametrize(
+    ("seed", "number", "loglik"),
+    [
+        pytest.param(15, 1165, -34.8602, id="larger effects and coefficients"),
+        pytest.param(30, 1954, -57.3203, id="no serial correlation"),
+        pytest.param(14, 144, -55.0124, id="a size of zero at the last rows"),
+    ],
+)
+def test_a_small_sample_reaches_the_best_of_many_random_starts(seed, number, loglik):
+    assert fitted(seed, number).loglik > loglik - 1e-3
+
+
+def test_a_lower_maximum_does_not_stand_for_one_that_a_pole_hides():
+    with pytest.raises(lx.ConvergenceError, match="pole of Laplace's approximation"):
+        fitted(1, 257)
+    # Laplace's only regular maximum is at -258.195, where it is exact, since the SD is zero.
+    assert fitted(1, 257, quadrature="auto").loglik > -257.769

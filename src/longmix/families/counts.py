@@ -15,7 +15,7 @@ from longmix.families.links import LOGIT
 
 # NumPy refuses to draw from a Poisson mean above about 9e18.
 _LARGEST_MEAN = 1e18
-_SMALLEST_LOG = -40.0
+_SMALLEST_LOG, _LARGEST_LOG = -40.0, 80.0
 
 
 class Poisson(Family):
@@ -72,16 +72,17 @@ class NegativeBinomial(Family):
     limit = "poisson"
 
     def kernel(self, data: Observed, *predictors: Jet) -> Jet:
-        eta, log_size = predictors
+        eta, log_size = predictors[0], _capped(predictors[1])
         log_odds = self.link.log_rate(eta, data.y) - log_size
         success, failure = (LOGIT.log_tail(log_odds, sign) for sign in (1.0, -1.0))
         return success * data.y + failure * log_size.apply(series.exp)
 
     def normaliser(self, data: Observed, *others: Jet) -> Jet:
-        if np.size(others[0].value) == 1 and data.table:
+        log_size = _capped(others[0])
+        if np.size(log_size.value) == 1 and data.table:
             counts, places = data.table
-            return _log_rising(others[0], counts).take(places) + data.saturated
-        return _log_rising(others[0], data.y) + data.saturated
+            return _log_rising(log_size, counts).take(places) + data.saturated
+        return _log_rising(log_size, data.y) + data.saturated
 
     def variance_function(self, mu: Array, *others: Array) -> Array:
         return mu + mu**2 / np.exp(others[0])
@@ -98,6 +99,12 @@ class NegativeBinomial(Family):
     def sample(self, rng: Generator, predictors: Predictors, n: Size) -> np.ndarray:
         size = np.exp(predictors[1])
         return _draw_poisson(rng, rng.gamma(size, self.mean(predictors) / size))
+
+
+def _capped(log_size: Jet) -> Jet:
+    """A size that no count can tell from any larger one, and whose powers do not overflow."""
+    huge = log_size.value > _LARGEST_LOG
+    return where(huge, _LARGEST_LOG, log_size) if huge.any() else log_size
 
 
 def _log_rising(log_a: Jet, y: Array) -> Jet:
@@ -153,7 +160,8 @@ class BetaBinomial(Family):
     limit = "binomial"
 
     def kernel(self, data: Observed, *predictors: Jet) -> Jet:
-        (eta, log_precision), n = predictors, self.size(data.trials, None)
+        eta, log_precision = predictors[0], _capped(predictors[1])
+        n = self.size(data.trials, None)
         log_a, log_b = (self.link.log_tail(eta, sign) + log_precision for sign in (1.0, -1.0))
         sides = _log_rising(log_a, data.y) + _log_rising(log_b, n - data.y)
         return sides - _log_rising(log_precision, n)

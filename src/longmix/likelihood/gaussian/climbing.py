@@ -10,7 +10,12 @@ from longmix.design import Rows
 from longmix.likelihood.chart import Chart
 from longmix.likelihood.collinear import stretched_starts
 from longmix.likelihood.gaussian.criterion import Criterion, Profile
-from longmix.likelihood.gaussian.rivals import rival_starts, scattered_starts, silenced_starts
+from longmix.likelihood.gaussian.rivals import (
+    nearby_starts,
+    rival_starts,
+    scattered_starts,
+    silenced_starts,
+)
 from longmix.likelihood.model import Model
 from longmix.likelihood.optimiser import Evaluation, Objective, Search, minimise
 
@@ -27,7 +32,7 @@ _AFFORDABLE_WORK = 2_000_000
 # A serial parameter with a smaller standard error than this needs no other starts.
 _PINNED = 0.03
 # Starts are scattered too below this many rows a parameter, unless the parameters are many.
-_FEW_ROWS, _MOST_SCATTERED = 20, 16
+_FEW_ROWS, _MOST_SCATTERED = 30, 16
 # A working SD below this adds next to nothing to a likelihood that is bounded.
 _FAINT = 1e-5
 # From this many rows on, a search stops within 0.002 SE of a well-determined maximum.
@@ -119,8 +124,9 @@ class Climber:
         With so few rows the likelihood often has a spike as well, where V is singular and the
         model gives some values exactly. That is no estimate, so only true maxima count.
         """
-        for kind in (scattered_starts, silenced_starts):
-            if (starts := kind(self.model, first[responses])).size:
+        for kind in (scattered_starts, silenced_starts, nearby_starts):
+            about = self.chart.theta(found.x) if kind is nearby_starts else first
+            if (starts := kind(self.model, about[responses])).size:
                 other = self._climb(self._placed(starts), responses)
                 other.value[~other.converged | self._on_spike(other, responses)] = np.inf
                 _improve(found, responses, other)

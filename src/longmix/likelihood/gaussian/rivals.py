@@ -10,7 +10,7 @@ from longmix.likelihood.model import Model
 
 _STRENGTHS = (0.1, 0.9, 0.99, -0.25, -0.55, -0.85)
 _MOST_SIGNS = 8
-_SCATTERED = 24
+_SCATTERED, _NEARBY = 24, 12
 
 
 def rival_starts(model: Model, theta: Array, best: Array, serial: bool = True) -> Array:
@@ -40,6 +40,18 @@ def scattered_starts(model: Model, theta: Array) -> Array:
     anchors = np.where(np.arange(_SCATTERED)[:, None] % 3, theta[:, None], -0.7)
     log_sds = anchors - 0.5 + 1.3 * together + 0.5 * z
     return np.where(model.is_loading, loadings, np.where(model.is_log_sd, log_sds, 1.3 * z))
+
+
+def nearby_starts(model: Model, best: Array) -> Array:
+    """Starts scattered about a maximum, (responses, starts, q), on the scale of its noise.
+
+    Beside one large effect, small ones may take the place of the noise.
+    """
+    z = np.random.default_rng(1).standard_normal((_NEARBY, best.shape[1]))
+    noise = np.exp(best[:, model.is_log_sd].max(1))[:, None, None]
+    quieter = np.linspace(0, 2.5, _NEARBY)[:, None]
+    moves = np.where(model.is_loading, 2 * noise * z, np.where(model.is_log_sd, z / 2 - quieter, z))
+    return np.where(model.is_loading, best[:, None], np.clip(best[:, None], -9, 3)) + moves
 
 
 def silenced_starts(model: Model, theta: Array) -> Array:
@@ -90,14 +102,14 @@ def _correlated_otherwise(model: Model, theta: Array, best: Array) -> Iterator[A
                 rival[:, place] = np.where(serial, start, revived[:, place])
                 yield rival
         if 0 < last == i:
-            yield _persistent(model, best, serial)
+            yield from _persistent(model, best, serial)
     signed = np.array([(p.role, p.kind) == ("serial", "correlation") for p in model.parameters])
     if signed.sum() <= _MOST_SIGNS:
         # With one SD for all occasions, a correlation's likelihood may have a mode of each sign.
         yield from (best * (1 - 2 * axis) for axis in np.eye(len(signed))[signed])
 
 
-def _persistent(model: Model, best: Array, serial: Mask) -> Array:
+def _persistent(model: Model, best: Array, serial: Mask) -> Iterator[Array]:
     """Residuals so large and so correlated that they act as random intercepts.
 
     1 - tanh(theta) falls as exp(-2 theta), so a step keeps its variance if theta follows log SD.
@@ -106,7 +118,14 @@ def _persistent(model: Model, best: Array, serial: Mask) -> Array:
     own, is_sd = best[:, place], model.is_log_sd[place]
     rise = np.clip(np.log(0.6) - np.median(own[:, is_sd], axis=1, keepdims=True), 1, 8)
     rival[:, place] = np.where(is_sd, np.log(0.6), np.where(serial, np.abs(own) + rise, own))
-    return rival
+    yield rival
+    nugget = np.array([p.name.startswith("nugget") for p in model.parameters])
+    if nugget.any():
+        # A nugget can be all the noise, with nothing left to the random terms.
+        whole = np.where(
+            model.is_loading, 0.02 * rival, rival + 3 * np.pad(serial, (place.start, 0))
+        )
+        yield np.where(nugget, -2 * rise, whole)
 
 
 def _rescaled(model: Model, theta: Array, multiples: dict[int, float]) -> Array:

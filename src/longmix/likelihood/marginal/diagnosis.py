@@ -152,13 +152,15 @@ def failure(climber: Climber, found: Summit) -> str:
     name, theta = model.coding.response.name, climber.x(found.point)[climber.surface.lead :]
     if not model.family.discrete and abs(theta[model.slices[len(model.terms)].start]) > 20:
         return _exact_fit(name)
+    laplace = bool(model.terms) and found.nodes == 1
+    pole = laplace and found.at_pole and model.family.support not in CHANCES
     bounded = not link.unit_free or (link.name == "log" and model.family.support == "binomial")
-    if link.name != model.family.links[0] and bounded:
+    if link.name != model.family.links[0] and bounded and not (pole and model.family.inflated):
         return (
             f"The search was stopped by means at the edge of the range of {name}, which "
             f"link={link.name!r} does not keep them from. Use link={model.family.links[0]!r}."
         )
-    if model.terms and found.nodes == 1 and found.at_pole and model.family.support not in CHANCES:
+    if pole:
         return (
             "The search ran up a pole of Laplace's approximation, where some unit's likelihood "
             'is flat in its effects. Use quadrature="auto" if the terms are plain and nested, or '

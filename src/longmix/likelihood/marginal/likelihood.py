@@ -1,6 +1,6 @@
 """The marginal likelihood of a design: which integrator it takes, its maximum and information."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,15 +9,15 @@ import numpy as np
 from longmix.arrays import Array
 from longmix.design import Design
 from longmix.errors import ModelError, plural
-from longmix.likelihood.collinear import stretched_starts
 from longmix.likelihood.estimate import Conditional, Constraint, Estimate
 from longmix.likelihood.identifiability import check_identified
 from longmix.likelihood.marginal import diagnosis, refusals, starts
+from longmix.likelihood.marginal.ascent import SETTLED, on_boundary
 from longmix.likelihood.marginal.independent import IndependentIntegrator
 from longmix.likelihood.marginal.integrator import Curvature, Integrator
 from longmix.likelihood.marginal.nesting import find_levels
 from longmix.likelihood.marginal.quadrature import QuadratureIntegrator, UnitNodes
-from longmix.likelihood.marginal.search import SETTLED, search
+from longmix.likelihood.marginal.search import highest, nearest
 from longmix.likelihood.marginal.surface import Climber, Summit, Surface, call
 from longmix.likelihood.uncertainty import flat_inverse
 from longmix.parallel import Chunks, add_up
@@ -89,19 +89,17 @@ class MarginalLikelihood:
                 refusals.check_varies_within(self.model, self.design, constraint)
                 if self.model.terms and rows <= _SMALL:
                     check_identified(self.model, self.design, constraint.hold)
-                guesses = self._guesses(True)
-                beta, theta = np.split(guesses[0], [self.surface.lead])
-                far = [np.append(beta, x) for x in stretched_starts(self.model, self.design, theta)]
-                found, moved = search(climber, guesses, self.ladder, True, far)
+                found, moved = self._search(climber, self._guesses(True), self.ladder)
                 if self.model.terms and rows > _SMALL and not found.sharp:
                     check_identified(self.model, self.design, constraint.hold)
             else:
                 ladder = self.ladder if len(self.ladder) == 1 else [start.nodes or 1]
-                found, moved = search(climber, [start.x], ladder, False)
+                found, moved = nearest(climber, start.x, ladder)
                 if not np.isfinite(found.value):
-                    found, moved = search(climber, self._guesses(), ladder, True)
+                    found, moved = self._search(climber, self._guesses(), ladder)
             if not np.isfinite(found.value):
                 raise refusals.nowhere(self.model, constraint)
+            found = on_boundary(climber, found)
             estimate = self._estimate(climber, found, constraint)
             if endless := diagnosis.without_maximum(self, estimate):
                 return replace(estimate, converged=False, notes=(endless,))
@@ -113,6 +111,12 @@ class MarginalLikelihood:
     def first_guess(self, refuse_separation: bool = False) -> Array:
         """A point near the maximum, from a rough fit without random effects."""
         return self._guesses(refuse_separation)[0]
+
+    def _search(
+        self, climber: Climber, guesses: list[Array], ladder: Sequence[int]
+    ) -> tuple[Summit, float]:
+        exact = _LADDERS[self.dimensions][:4][-1] if self.can_integrate else None
+        return highest(climber, self.design, guesses, ladder, exact)
 
     def _guesses(self, refuse_separation: bool = False) -> list[Array]:
         """One start, or several in order of merit if there is doubt."""

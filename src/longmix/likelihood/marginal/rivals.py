@@ -1,88 +1,172 @@
 """Starts from which a search may reach a higher maximum than the one that it found."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 
 from longmix.arrays import Array
-from longmix.covariance import Cholesky
-from longmix.likelihood.marginal.blocks import Dispersion, Inflation
+from longmix.covariance import Cholesky, Parameter
+from longmix.design import Design, Rows
+from longmix.likelihood.collinear import stretched_starts
+from longmix.likelihood.marginal.blocks import Dispersion, Inflation, Regression
 from longmix.likelihood.marginal.surface import Climber, Summit
 from longmix.likelihood.model import Model
 
+# Second maxima belong to small samples, where more starts are also cheap.
+_AFFORDABLE_ROWS = 5_000
 _FEW_LEVELS = 12
 _FEW_ROWS = 200
-# So many more starts are scattered below this many rows a variance parameter.
-_SCATTERED, _SPARSE = 8, 20
+# Below this many rows a variance parameter, maxima may lie anywhere.
+_SPARSE = 20
+_SCATTERED = 8
 # The slope of a step, and its places, in SDs of the covariate.
 _STEEP, _FAR_ENDS = 8.0, (1.2, 1.7)
+# With effects this large, an approximation to a discrete likelihood ripples as they grow.
+_RIPPLING = 1.5
 
 
-def other_starts(
-    climber: Climber, found: Summit, starts: Sequence[Array], thorough: bool
-) -> Iterator[Array]:
-    """Inside any boundary that was reached and, if ``thorough`` and in doubt, far from it."""
-    model, P, x = climber.model, climber.surface.lead, climber.x(found.point)
-    free = {p.name for p, yes in zip(model.parameters, climber.chart.free, strict=True) if yes}
-    stuck = free & set(model.boundary(x[P:]))
-    # A limit at infinity is flat, so the Hessian cannot tell if the way back is uphill.
-    inside = x.copy()
-    for block, place in zip(model.blocks, model.slices, strict=True):
-        at_limit = any(parameter.name in stuck for parameter in block.parameters)
-        if at_limit and (thorough or not isinstance(block, Cholesky)):
-            inside[P:][place] = block.start()
-    if not np.array_equal(inside, x):
-        yield inside
-    if not thorough:
-        return
-    first, *others = starts
-    yield from others
-    if tiny := climber.surface.rows <= _FEW_ROWS:
-        yield from _stepped(model, first)
-    few = any(term.factor.size < _FEW_LEVELS for term in model.coding.random)
-    serial = any(p.role == "serial" and p.name in free for p in model.parameters)
-    if not (stuck or few or serial or model.family.inflated or not found.sharp):
-        return
-    if model.terms:
-        yield from (_resized(model, first, size) for size in (3.0, 0.2))
-    if serial:
-        yield from (_resized(model, first, 1.0, strength) for strength in (-0.5, 0.9))
-        # From here only the occasions that agree grow, as in a maximum of rank one.
-        yield _resized(model, first, 0.2, 0.99)
-    if model.terms and model.family.dispersion is not None:
-        yield quieter(model, inside)
-    q = len(model.parameters)
-    if q > 2 and climber.surface.rows - P < _SPARSE * q:
-        yield from (np.append(first[:P], theta) for theta in _scattered(model, first[P:]))
-    if model.family.inflated:
-        other = first.copy()
-        other[P:][model.slices[-1].start] = 2.0
+class Rivals:
+    """Points x = (beta, theta) for one search. The first of ``guesses`` has had its turn."""
+
+    def __init__(self, climber: Climber, design: Design, guesses: Sequence[Array]) -> None:
+        self.climber, self.design, self.model = climber, design, climber.model
+        (self.first, *self.others), self.P = guesses, climber.surface.lead
+        self.serial = any(parameter.role == "serial" for parameter in _free(climber))
+        self.tiny = design.nobs <= _FEW_ROWS
+
+    def foreseen(self, found: Summit) -> Iterator[Array]:
+        """Inside any boundary that was reached and, in a small sample in doubt, far from it."""
+        model, P, first, x = self.model, self.P, self.first, self.climber.x(found.point)
+        for theta in stretched_starts(model, self.design, first[P:]):
+            yield np.append(first[:P], theta)
+        thorough = self.design.nobs <= _AFFORDABLE_ROWS
+        yield from inward(self.climber, found, terms=thorough)
+        if not thorough:
+            return
+        inside = _inside(self.climber, x, terms=True)
+        yield from self.others
+        if self.tiny:
+            yield from self._stepped()
+            if model.family.discrete and np.linalg.norm(x[P:][model.is_loading]) > _RIPPLING:
+                yield np.append(1.3 * x[:P], _resized(model, x, 1.3)[P:])
+        if not self._doubtful(found):
+            return
+        if model.terms:
+            yield from (_resized(model, first, size) for size in (3.0, 0.2))
+        if self.serial:
+            yield from (_resized(model, first, 1.0, strength) for strength in (-0.5, 0.9))
+            # From here only the occasions that agree grow, as in a maximum of rank one.
+            yield _resized(model, first, 0.2, 0.99)
+            if self.tiny:
+                yield from (_resized(model, inside, 1.0, strength) for strength in (-0.85, 0.05))
+        if model.terms and model.family.dispersion is not None:
+            yield quieter(model, inside)
+        if model.family.inflated:
+            yield from self._inflated()
+
+    def scattered(self, found: Summit, seed: int, rugged: bool) -> Iterator[Array]:
+        """Points about the first guess and the best maximum, the same for every fit.
+
+        They are for samples that are sparse, or small and known to be ``rugged`` with maxima.
+        """
+        model, P, q = self.model, self.P, len(self.model.parameters)
+        sparse = q > 2 and self.design.nobs - P < _SPARSE * q and self._doubtful(found)
+        if self.design.nobs > _AFFORDABLE_ROWS or not (sparse or (self.tiny and rugged)):
+            return
+        best = _inside(self.climber, self.climber.x(found.point), terms=True)
+        noise = np.random.default_rng(seed).standard_normal((_SCATTERED, q))
+        for number, z in enumerate(noise):
+            beta, theta = np.split(best if seed and number % 2 else self.first, [P])
+            size = max(np.abs(theta[model.is_loading]).max(initial=0), 0.1)
+            yield np.append(beta, np.where(model.is_loading, 1.5 * size * z, theta + 1.5 * z))
+
+    def _doubtful(self, found: Summit) -> bool:
+        few = any(term.factor.size < _FEW_LEVELS for term in self.model.coding.random)
+        plain = found.sharp and not (few or self.serial or self.model.family.inflated)
+        return not plain or bool(_stuck(self.climber, self.climber.x(found.point)))
+
+    def _inflated(self) -> Iterator[Array]:
+        """Many structural zeros, which may explain the spread that effects and noise took."""
+        model, other = self.model, _half_zeros(self.model, self.first)
         yield other
-        if tiny and model.family.dispersion is not None:
-            # Structural zeros may explain all the spread that the effects and the noise took.
+        if self.tiny:
+            yield _resized(model, other, 0.05)
+        if self.tiny and model.family.dispersion is not None:
             yield _resized(model, quieter(model, quieter(model, other)), 0.05)
 
+    def _stepped(self) -> Iterator[Array]:
+        """Structural zeros, or overdispersion, only at one end of a covariate.
 
-def _scattered(model: Model, theta: Array) -> Array:
-    """Points about theta, the same for every fit, for maxima that lie in no foreseen place."""
-    z = np.random.default_rng(0).standard_normal((_SCATTERED, len(theta)))
-    size = max(np.abs(theta[model.is_loading]).max(initial=0), 0.1)
-    return np.where(model.is_loading, 1.5 * size * z, theta + 1.5 * z)
+        In a small sample the last few rows there may be unusual, and a step then fits them best.
+        """
+        for block, place in zip(self.model.blocks, self.model.slices, strict=True):
+            if not isinstance(block, Regression) or self.model.family.support != "count":
+                continue
+            ones, *axes = np.eye(block.size) * (-1 if isinstance(block, Inflation) else 1)
+            for (column, axis), side in product(enumerate(axes, 1), (1, -1)):
+                steps = [(self.first, end, _STEEP) for end in _FAR_ENDS]
+                if zeros := _last_zeros(self.design, block, column, -side):
+                    steps.append((_resized(self.model, self.first, 0.05), *zeros))
+                    if isinstance(block, Dispersion) and self.model.family.inflated:
+                        steps.append((_half_zeros(self.model, self.first), *zeros))
+                for x, end, slope in steps:
+                    other = x.copy()
+                    other[self.P :][place] = slope * (end * ones + side * axis)
+                    yield other
 
 
-def _stepped(model: Model, x: Array) -> Iterator[Array]:
-    """x with structural zeros, or overdispersion, only at one end of a covariate.
+def inward(climber: Climber, found: Summit, terms: bool) -> Iterator[Array]:
+    """A start inside any limit that was reached, or boundary of ordinary ``terms``.
 
-    In a small sample the last few rows there may be unusual, and a step then fits them best.
+    A limit at infinity is flat, so the Hessian cannot tell if the way back is uphill.
     """
-    for block, place in zip(model.blocks, model.slices, strict=True):
-        if isinstance(block, Inflation) or (isinstance(block, Dispersion) and block.limit):
-            ones, *axes = np.eye(block.size) * (-_STEEP if isinstance(block, Inflation) else _STEEP)
-            for axis, side, end in product(axes, (1, -1), _FAR_ENDS):
-                other = x.copy()
-                other[len(model.basis) :][place] = end * ones + side * axis
-                yield other
+    x = climber.x(found.point)
+    if not np.array_equal(inside := _inside(climber, x, terms), x):
+        yield inside
+
+
+def _inside(climber: Climber, x: Array, terms: bool) -> Array:
+    inside, stuck = x.copy(), _stuck(climber, x)
+    for block, place in zip(climber.model.blocks, climber.model.slices, strict=True):
+        at_limit = any(parameter.name in stuck for parameter in block.parameters)
+        if at_limit and (terms or not isinstance(block, Cholesky)):
+            inside[climber.surface.lead :][place] = block.start()
+    return inside
+
+
+def _free(climber: Climber) -> Iterator[Parameter]:
+    return compress(climber.model.parameters, climber.chart.free)
+
+
+def _stuck(climber: Climber, x: Array) -> set[str]:
+    boundary = climber.model.boundary(x[climber.surface.lead :])
+    return {parameter.name for parameter in _free(climber) if parameter.name in boundary}
+
+
+def _last_zeros(
+    design: Design, block: Regression, column: int, side: int
+) -> tuple[float, float] | None:
+    """The place and slope of a step beyond which every response is zero, if there is one."""
+    z, y = np.hstack(design.parts.map(_along, block, column))
+    edge = (side * z)[y > 0].max()
+    gaps = side * z - edge
+    if not (gaps > 0).any():
+        return None
+    half = gaps[gaps > 0].min() / 2
+    return edge + half, max(3 / half, _STEEP)
+
+
+def _along(rows: Rows, block: Regression, column: int) -> Array:
+    columns = block.columns(rows)
+    assert columns is not None and rows.y is not None
+    return np.array([columns[column], rows.y])
+
+
+def _half_zeros(model: Model, x: Array) -> Array:
+    other, own = x.copy(), model.slices[-1]
+    other[len(model.basis) :][own] = 2.0 * np.eye(own.stop - own.start)[0]
+    return other
 
 
 def quieter(model: Model, x: Array) -> Array:

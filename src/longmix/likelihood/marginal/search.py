@@ -1,157 +1,134 @@
-"""Finding the highest maximum, with as many quadrature nodes as it needs."""
+"""Finding the highest of a marginal likelihood's maxima."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from longmix.arrays import Array
-from longmix.covariance import Cholesky
-from longmix.likelihood.marginal.rivals import other_starts, quieter
-from longmix.likelihood.marginal.surface import Climber, Summit, distance
+from longmix.design import Design
+from longmix.likelihood.marginal.ascent import ascend
+from longmix.likelihood.marginal.rivals import Rivals, inward, quieter
+from longmix.likelihood.marginal.surface import Climber, Summit
 
-SETTLED = 0.01
-"""More nodes are added until they move the estimates by fewer standard errors than this."""
-TIGHT = 1e-10
-
-# Quadrature errors oscillate, so two rules' gradients can agree by chance; their values must too.
-# Past some thousands of rows the allowance grows like the square root, as a gradient's does.
-_SETTLED_LOGLIK = 0.02
-_SETTLED_ROWS = 2_000
-# From this many rows on, a search stops within 0.002 SE of a sharp maximum.
-_MANY_ROWS = 20_000
-# Second maxima belong to small samples, where more starts are also cheap.
-_AFFORDABLE_ROWS = 5_000
 # A pole seldom adds more than this to the log-likelihood.
 _FAR_HIGHER = 5.0
-# The gain still promised where a climb stops that is only on the way to another.
-_ROUGH = 0.1
-# A quasi-Newton step near a maximum cuts the promised gain by at least about this factor.
-_LAST_STEP = 8.0
-# A rule whose exact Hessian guides those with over this many times its points.
-_COARSE, _DEARER = 5, 3.5
+# Climbs whose ends differ more in height have reached different maxima.
+_DISTINCT = 0.005
+# A maximum within this of the best is a sign of further ones.
+_COMPARABLE = 6.0
+_MOST_ROUNDS, _MOST_POLES = 3, 4
 
 
-def search(
+def nearest(climber: Climber, x: Array, ladder: Sequence[int]) -> tuple[Summit, float]:
+    """What ``ascend`` gives from a good start, unless that leads to a false limit."""
+    contest = _Contest(climber, ladder, x, explore=False)
+    if np.isfinite(contest.best.value):
+        contest.admit(inward(climber, contest.best, terms=False))
+    return contest.best, contest.moved
+
+
+def highest(
     climber: Climber,
-    starts: Sequence[Array],
+    design: Design,
+    guesses: Sequence[Array],
     ladder: Sequence[int],
-    explore: bool,
-    far: Sequence[Array] = (),
+    exact: int | None,
 ) -> tuple[Summit, float]:
-    """The maximum, and how far in SEs the last rung of the ladder of node counts moved it.
+    """What ``ascend`` gives for the best of the first guess and of its rivals.
 
-    With ``explore``, the first start is only a guess, and others are tried where there is doubt.
-    The ``far`` starts are always tried.
+    ``exact`` is a number of nodes that gives nearly the true likelihood, if there is one.
     """
-    rows = climber.surface.rows
-    tolerance = TIGHT if rows < _MANY_ROWS else 2e-6
-    found, moved = _ascend(climber, climber.point(starts[0]), ladder, tolerance, explore)
-    if not np.isfinite(found.value):
-        return found, moved
-    thorough = explore and rows <= _AFFORDABLE_ROWS
-    rivals, escapes = [*far, *other_starts(climber, found, starts, thorough)], int(thorough)
-    # Three nodes are enough to tell one basin from another.
-    nodes, mark = min(found.nodes, 3), found.value - 1e-7
-    if rivals and nodes < found.nodes:
-        mark = climber.climb(found.point, nodes, 1e-5, found.hessian).value - 1e-4
-    for rival in rivals:
-        other = climber.climb(climber.point(rival), nodes, 1e-4, most_steps=40)
-        if other.value < mark or (other.converged and not found.converged):
-            mark = min(mark, other.value - 1e-4) if other.converged else mark
-            rungs = [count for count in ladder if count >= found.nodes]
-            rungs = rungs if len(rungs) > 1 else list(ladder[-2:])
-            other, other_moved = _ascend(climber, other.point, rungs, tolerance, explore=False)
-            if _beats(other, found):
-                found, moved = other, other_moved
-            elif escapes and other.value < found.value - _FAR_HIGHER:
+    contest = _Contest(climber, ladder, guesses[0], explore=True)
+    if np.isfinite(contest.best.value):
+        rivals = Rivals(climber, design, guesses)
+        contest.admit(rivals.foreseen(contest.best))
+        # Scattering goes on for as long as it turns up maxima that were not known.
+        for seed in range(_MOST_ROUNDS):
+            known = contest.summits
+            contest.admit(rivals.scattered(contest.best, seed, rugged=known > 1))
+            if contest.summits == known:
+                break
+        if exact and ladder[-1] == 1:
+            contest.hear_poles(exact)
+    return contest.best, contest.moved
+
+
+class _Contest:
+    """The best summit so far. Rivals climb roughly, and only a promising one goes on."""
+
+    def __init__(
+        self, climber: Climber, ladder: Sequence[int], first: Array, explore: bool
+    ) -> None:
+        self.climber, self.ladder, start = climber, ladder, climber.point(first)
+        self.best, self.moved = ascend(climber, start, ladder, explore)
+        # Three nodes are enough to tell one basin from another.
+        self._nodes = min(self.best.nodes, 3)
+        self._mark: float | None = None
+        self._heights: list[float] = []
+        self._poles = [(start, self.best)] if self.best.at_pole else []
+        self._escaped = False
+
+    @property
+    def summits(self) -> int:
+        """How many different maxima are known, and a pole counts as one."""
+        return max(len(self._heights), 1) + bool(self._poles)
+
+    def admit(self, rivals: Iterable[Array]) -> None:
+        for rival in rivals:
+            other = self._challenge(rival)
+            if other.value < self.best.value - _FAR_HIGHER and not self._escaped:
                 # A pole stopped this climb, but on higher ground than a pole alone accounts for.
-                rivals.append(quieter(climber.model, climber.x(other.point)))
-                escapes -= 1
-    return _on_boundary(climber, found), moved
+                self._escaped = True
+                self._challenge(quieter(self.climber.model, self.climber.x(other.point)))
+
+    def hear_poles(self, nodes: int) -> None:
+        """Give up Laplace's best maximum if the true one, by so many nodes, lies beside a pole."""
+        climber = self.climber
+        starts = [start for start, pole in self._poles if pole.value < self.best.value]
+        if not (starts and self.best.converged):
+            return
+        points = [self.best.point, *starts[:_MOST_POLES]]
+        ends = [climber.climb(point, nodes, 1e-4, most_steps=40) for point in points]
+        true = min(ends, key=lambda end: end.value if end.converged else np.inf)
+        end = self._challenge(climber.x(true.point))
+        if true.converged and not end.converged and end.value < self.best.value:
+            self.best = end if end.at_pole else min(self._poles, key=lambda x: x[1].value)[1]
+
+    def _challenge(self, rival: Array) -> Summit:
+        climber, best, start = self.climber, self.best, self.climber.point(rival)
+        mark = self._rough_best()
+        other = climber.climb(start, self._nodes, 1e-4, most_steps=40)
+        known = other.converged and self._known(other.value)
+        if other.converged and not known and other.value < mark + _COMPARABLE:
+            self._heights.append(other.value)
+        # A known height far above the best has been taken further before, and led nowhere.
+        higher = other.value < mark and not (known and other.value < mark - _DISTINCT)
+        if not (higher or (other.converged and not best.converged)):
+            return other
+        rungs = [count for count in self.ladder if count >= best.nodes]
+        end, moved = ascend(climber, other.point, rungs if rungs[1:] else self.ladder[-2:])
+        if _beats(end, best):
+            self.best, self.moved = end, moved
+            self._mark = other.value - 1e-4 if other.converged else None
+        elif end.at_pole:
+            self._poles.append((start, end))
+        return end
+
+    def _rough_best(self) -> float:
+        """What a rival must beat, by the rivals' number of nodes."""
+        if self._mark is None:
+            best, self._mark = self.best, self.best.value - 1e-7
+            if best.nodes > self._nodes:
+                self._mark = self.climber.climb(best.point, self._nodes, 1e-5, best.hessian).value
+                self._mark -= 1e-4
+            if best.converged and not self._known(self._mark):
+                self._heights.append(self._mark)
+        return self._mark
+
+    def _known(self, height: float) -> bool:
+        return any(abs(height - other) < _DISTINCT for other in self._heights)
 
 
 def _beats(other: Summit, found: Summit) -> bool:
     margin = 0.0 if found.converged and other.nodes == found.nodes else 1e-3
     return other.converged and (found.at_pole or other.value < found.value + margin)
-
-
-def _ascend(
-    climber: Climber, point: Array, ladder: Sequence[int], tolerance: float, explore: bool
-) -> tuple[Summit, float]:
-    # Laplace's maximum is a cheap way toward that of any rule.
-    rungs = [1, *ladder] if explore and ladder[0] > 1 else list(ladder)
-    found = climber.climb(point, rungs[0], _ROUGH / 4 if rungs[1:] else _LAST_STEP * tolerance)
-    if rungs[1:] and not found.converged:
-        found = climber.climb(point, rungs.pop(1), _ROUGH)
-    moved = 0.0
-    for nodes in rungs[1:]:
-        if not np.isfinite(found.value):
-            return found, moved
-        found, moved = _next_rung(climber, found, nodes)
-        # Under a log link three nodes make almost the same error as one, so they confirm nothing.
-        if moved < SETTLED and nodes > 3:
-            break
-    if not np.isfinite(found.value):
-        return found, moved
-    point = _polished(climber, found, tolerance) if found.converged else found.point
-    found = climber.finish(point, found, tolerance)
-    if tolerance > TIGHT and not found.sharp:
-        found = climber.finish(found.point, found, TIGHT)
-    return found, moved
-
-
-def _polished(climber: Climber, found: Summit, tolerance: float) -> Array:
-    """A point that the exact Hessian is likely to confirm. The last step to it goes unchecked."""
-    hessian, closeness = found.hessian, _LAST_STEP * tolerance
-    effects = sum(block.k for block in climber.model.terms if isinstance(block, Cholesky))
-    if tolerance == TIGHT and (found.nodes / _COARSE) ** effects > _DEARER and found.sharp:
-        # A coarse rule's exact Hessian costs about one evaluation of this one, and saves several.
-        coarse = climber.evaluate(found.point, _COARSE, "exact").hessian
-        if coarse is not None and np.isfinite(coarse).all():
-            hessian, closeness = coarse[0], 100 * closeness
-    found = climber.climb(found.point, found.nodes, closeness, hessian)
-    if not found.sharp:
-        return climber.climb(found.point, found.nodes, tolerance / 4, found.hessian).point
-    return found.point - np.linalg.solve(found.hessian, found.gradient)
-
-
-def _next_rung(climber: Climber, found: Summit, nodes: int) -> tuple[Summit, float]:
-    """Climb with more nodes, only as closely as their effect on the maximum warrants."""
-
-    def effect(coarse: Summit, value: float, gradient: Array) -> float:
-        allowed = _SETTLED_LOGLIK * max(np.sqrt(climber.surface.rows / _SETTLED_ROWS), 1)
-        change = abs(value - coarse.value) * SETTLED / allowed
-        apart = max(distance(coarse.hessian, gradient - coarse.gradient), change)
-        return float(np.nan_to_num(apart, nan=np.inf))
-
-    finer = climber.evaluate(found.point, nodes)
-    moved = effect(found, finer.value[0], finer.gradient[0])
-    shift = distance(found.hessian, finer.gradient[0] - found.gradient)
-    closeness = 0.02 if moved < SETTLED else np.clip(shift**2 / 50, 1e-4, 0.02)
-    higher = climber.climb(found.point, nodes, closeness, found.hessian)
-    if moved < SETTLED and higher.value < finer.value[0] - 0.05:
-        # The rules were compared too far from the maximum.
-        check = climber.evaluate(higher.point, found.nodes)
-        moved = effect(higher, check.value[0], check.gradient[0])
-    return higher, moved
-
-
-def _on_boundary(climber: Climber, found: Summit) -> Summit:
-    """The maximum with its vanishing SDs put at zero, if that leaves the likelihood as it is."""
-    if not (found.converged and climber.chart.free.all()):
-        return found
-    point, model = found.point.copy(), climber.model
-    theta, bends = point[climber.lead :], np.abs(np.diag(found.hessian))[climber.lead :]
-    for block, place in zip(model.terms, model.slices, strict=False):
-        piece, bend = theta[place], bends[place]
-        if isinstance(block, Cholesky):
-            piece[(np.abs(piece) < 0.02) & (bend * piece**2 < 1e-5)] = 0
-        else:
-            piece[block.is_sd & (bend < 1e-8) & (piece < -5)] -= 5
-    if np.array_equal(point, found.point):
-        return found
-    value = climber.evaluate(point, found.nodes).value[0]
-    if not value < found.value + 1e-9 + 1e-14 * abs(value):
-        return found
-    return replace(found, point=point, value=value)
