@@ -267,3 +267,50 @@ def test_labels_can_be_selected_like_columns_and_are_exported(tmp_path):
     assert pairs[["contrast", "p"]].iloc[0].tolist() == ["Male - Female", pairs["p"].iloc[0]]
     pairs.save(tmp_path / "pairs.csv")
     assert lx.read(tmp_path / "pairs.csv").iloc[0, :2].tolist() == ["Male - Female", "Control"]
+
+
+def test_a_series_of_weights_is_read_by_level():
+    means = lx.fit("y ~ factor(p)", EPIL.assign(p=EPIL.period - 1)).emmeans("p")
+    for weights in ({1: 1, 0: -1}, {3: 1, 0: -1}, {0: 1, 1: -1}):
+        expected = sum(w * means.table["estimate"][level] for level, w in weights.items())
+        found = means.contrast({"c": pd.Series(weights)})["estimate"]
+        assert found.iloc[0] == pytest.approx(expected)
+    means = lx.fit("y ~ factor(period)", EPIL).emmeans("period")
+    found = means.contrast({"series": pd.Series([-1, 0, 0, 1]), "list": [-1, 0, 0, 1]})["estimate"]
+    assert found["series"] == found["list"]
+
+
+@pytest.mark.parametrize("step", ["I(period > 2)", "I(period == 2)", "factor(period >= 2)"])
+@pytest.mark.parametrize("options", [{"average": "observed"}, {"at": {"period": 2}}])
+def test_a_slope_does_not_span_a_step(step, options):
+    fit = lx.fit(f"y ~ period + {step}", EPIL)
+    found = fit.emmeans(trend="period", **options).table["estimate"].iloc[0]
+    assert found == pytest.approx(fit.coef["period"])
+
+
+def test_a_slope_at_a_step_is_that_of_its_own_side():
+    fit = lx.fit("y ~ period * I(period > 2)", EPIL, family="poisson")
+    found = fit.emmeans(trend="period", at={"period": 2}).table["estimate"].iloc[0]
+    assert found == pytest.approx(fit.coef["period"] * fit.predict({"period": [2]})[0])
+
+
+@pytest.mark.parametrize("part", ["zero_inflation", "dispersion"])
+def test_an_empty_cell_of_another_formula_is_blank(part):
+    data = load("salamanders").assign(g=lambda d: np.where(d["sample"] > 2, "late", "early"))
+    data = data.query("mined == 'no' or g == 'early'")
+    fit = lx.fit("count ~ mined + g", data, family="negbin", **{part: "~ mined * g"})
+    new, in_mean = {"mined": ["no", "yes"], "g": "late"}, part == "zero_inflation"
+    assert fit.predict(new).isna().tolist() == [False, in_mean]
+    assert fit.predict(new, interval="prediction")["upper"].isna().tolist() == [False, True]
+    for average in ("equal", "observed"):
+        table = fit.emmeans("mined", at={"g": "late"}, average=average).table
+        assert table["estimate"].isna().tolist() == [False, in_mean]
+
+
+def test_ratios_of_a_transformed_response():
+    plain, wrapped, root = (
+        lx.fit(f"{y} ~ sex", PUPS).emmeans("sex").contrast(scale="ratio")
+        for y in ("log(weight)", "I(log(weight))", "sqrt(weight)")
+    )
+    np.testing.assert_allclose(wrapped, plain)
+    assert "means of sqrt(weight), not of weight" in " ".join(root.notes)

@@ -179,7 +179,10 @@ def test_population_standard_errors_are_the_delta_method(data, formula, options)
 
 def test_a_unit_interval_has_the_variance_of_its_linear_predictor():
     fit, new = epil(), load("epil").head(1)
-    variance = fit._estimate.conditional.predictor(fit._model.coding.apply(new))[1][0, 0]
+    W, X = fit.fitted.to_numpy()[:4], fit.design(1).X.to_numpy()
+    given = 1 / (W.sum() + 1 / fit.parameters["variance"].iloc[0])
+    left = X[0] - given * W @ X
+    variance = given + left @ fit.vcov.to_numpy() @ left
     found = fit.predict(new, interval="confidence").iloc[0]
     assert found["se"] == pytest.approx(found["estimate"] * np.sqrt(variance), rel=1e-6)
 

@@ -46,9 +46,8 @@ def test_terms_on_one_factor_are_joint():
     gain = D @ Z.T @ inverse
     J, known = gain @ rows.X, D - gain @ Z @ D
     assert_allclose(effects.mean[0, 5], gain @ (F[-1] - rows.X @ BETA))
-    assert_allclose(effects.covariance(beta_known=True)[0, 5], known)
-    assert_allclose(effects.covariance()[0, 5], known + J @ VCOV @ J.T)
-    assert_allclose(effects.with_beta[0, 5], -J @ VCOV)
+    assert_allclose(effects.covariance()[0, 5], known)
+    assert_allclose(effects.derivatives[0, 5], -J / model.scale)
 
 
 @pytest.mark.parametrize("terms", PROCESSES)

@@ -64,7 +64,7 @@ def locators(structured: Structured) -> tuple[Node, ...]:
 def needed(nodes: list[Node], present: Collection[str] = ()) -> Iterator[Node]:
     """The expressions to evaluate, innermost first, down to what a table has as columns."""
     for node in nodes:
-        if node.calls(*HISTORIES, *UNIT_MEANS) and node.text in present:
+        if node.text in present and (node.calls(*HISTORIES, *UNIT_MEANS) or node.compares):
             yield Node("name", node.text, node.text)
         else:
             yield from needed(list(node.args), present)

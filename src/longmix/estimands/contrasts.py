@@ -70,10 +70,16 @@ def _place(level: Any, cells: Sequence[str]) -> int:
     return cells.index(label)
 
 
+def _by_level(weights: pd.Series, cells: Sequence[str]) -> bool:
+    """Whether the index names levels. Only a default one that names others counts places."""
+    index = weights.index
+    default = isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index)))
+    return not default or set(map(cell_label, index)) <= set(cells)
+
+
 def _weights(name: Any, value: Any, cells: Sequence[str]) -> Array:
     """A weight for each cell in order, or for some of them by level."""
-    labelled = isinstance(value, pd.Series) and not isinstance(value.index, pd.RangeIndex)
-    if labelled or isinstance(value, Mapping):
+    if isinstance(value, Mapping) or (isinstance(value, pd.Series) and _by_level(value, cells)):
         by_place = {_place(level, cells): weight for level, weight in value.items()}
         value = [by_place.get(place, 0.0) for place in range(len(cells))]
     try:

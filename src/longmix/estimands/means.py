@@ -10,7 +10,8 @@ import pandas as pd
 
 from longmix.arrays import Array, Mask, slices
 from longmix.design import Design, Rows
-from longmix.design.column import read_column
+from longmix.design.source import select
+from longmix.design.table import Table, inputs
 from longmix.errors import ModelError
 from longmix.estimands.grids import Grid, Grids, product
 from longmix.estimands.new_rows import without_sites
@@ -54,6 +55,7 @@ class MarginalMeans:
         slopes, indexes = self.grids.effects(random)
         self.variables = list(dict.fromkeys([*self.grids.fixed, *slopes, *indexes]))
         """Those that the means are averaged over or held at."""
+        self._redundant = self.coding.redundant("fixed", "zero_inflation")
         if self.by_row:
             self._grid = self.grids.observed(self.variables)
         else:
@@ -94,13 +96,16 @@ class MarginalMeans:
         On a linear scale a contrast may be estimable where the means are not.
         """
         groups = len(self.cells) // weights.shape[1]
-        if not self.coding.fixed.dropped:
+        if not self._redundant:
             return np.ones((groups, len(weights)), bool)
         if linear and is_linear(self.model):
-            parts = [factor * self._collapsed[shift][1] for shift, factor in self._shifts()]
+            parts = [
+                factor * self._collapsed[shift][1]["fixed"] for shift, factor in self._shifts()
+            ]
             written = np.sum(parts, axis=0).reshape(groups, weights.shape[1], -1)
             return self.coding.estimable(_cleaned(weights, written, 1e-9))
-        lost = ~np.all([self._estimable_cells(shift) for shift, _ in self._shifts()], axis=0)
+        pairs = ((shift, part) for shift, _ in self._shifts() for part in self._redundant)
+        lost = ~np.all([self._estimable_cells(*pair) for pair in pairs], axis=0)
         return ~(lost.reshape(groups, -1) @ (weights != 0).T)
 
     def _shifts(self) -> list[tuple[float, float]]:
@@ -118,8 +123,17 @@ class MarginalMeans:
             both = grid * self.cells.take(cells)
             table = pd.DataFrame(both.columns, pd.RangeIndex(len(both)), copy=False)
             if trend is not None and trend in both.columns:
-                table[trend] = read_column(trend, table[trend]).numbers(trend) + shift
+                table = self._shifted(table, trend, shift)
             yield cells, table
+
+    def _shifted(self, table: pd.DataFrame, trend: str, shift: float) -> pd.DataFrame:
+        """Comparisons keep their unshifted values, so that no difference spans a step."""
+        read, moved = Table.read(select(table, list(table))), {}
+        for node in (x for factor in self.coding.plan.predictors() for x in factor.walk()):
+            if node.compares and all(x.text in table for x in inputs([node])):
+                moved[node.text] = read.column(node, self.coding.learnt).values
+        moved[trend] = read.columns[trend].numbers(trend) + shift
+        return pd.DataFrame({**table, **moved}, copy=False)
 
     def _batches(self, shift: float) -> Iterator[Rows]:
         for cells, table in self._tables(self._grid, shift):
@@ -134,27 +148,29 @@ class MarginalMeans:
         effects = self.averages_effects
         return self.coding.apply(table, random=effects, residual=False, dispersion=False)
 
-    def _collapse(self, additive: Grid, shift: float) -> tuple[Rows, Array]:
-        """A row of averaged columns for each cell, and its written ones if some are redundant."""
+    def _collapse(self, additive: Grid, shift: float) -> tuple[Rows, dict[str, Array]]:
+        """A row of averaged columns for each cell, and the written ones of redundant parts."""
         weights, coding = additive.weights, self.coding
         parts: dict[str, list[Array]] = defaultdict(list)
+        written: dict[str, list[Array]] = defaultdict(list)
         for _, table in self._tables(additive, shift):
             rows = coding.apply(table, random=False, dispersion=False)
             runs = np.arange(rows.n).reshape(-1, len(weights))
-            written = coding.written(table) if coding.fixed.dropped else rows.X[:, :0]
-            parts["written"].append(_cleaned(weights, written[runs], 1e-12))
+            for part in self._redundant:
+                own = coding.written(table, part=part)
+                written[part].append(_cleaned(weights, own[runs], 1e-12))
             for name in ("X", "offset", "zero_inflation"):
                 if (values := getattr(rows, name)) is not None:
                     parts[name].append(values.T.reshape(*values.shape[1:], *runs.shape) @ weights)
-        written = np.concatenate(parts.pop("written"))
         columns: dict[str, Any] = {name: np.concatenate(x, -1).T for name, x in parts.items()}
-        return Rows(pd.RangeIndex(len(written)), **columns), written
+        rows = Rows(pd.RangeIndex(len(self.cells)), **columns)
+        return rows, {part: np.concatenate(x) for part, x in written.items()}
 
-    def _estimable_cells(self, shift: float) -> Mask:
+    def _estimable_cells(self, shift: float, part: str) -> Mask:
         if not self.by_row:
-            return self.coding.estimable(self._collapsed[shift][1])
-        rows = (self.coding.written(table) for _, table in self._tables(self._grid, shift))
-        found = np.concatenate([self.coding.estimable(written) for written in rows])
+            return self.coding.estimable(self._collapsed[shift][1][part], part)
+        rows = (self.coding.written(x, part=part) for _, x in self._tables(self._grid, shift))
+        found = np.concatenate([self.coding.estimable(written, part) for written in rows])
         return np.asarray(found.reshape(len(self.cells), -1).all(1))
 
     def _values(self, rows: Rows, beta: Array, theta: Array) -> Array:

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longmix.arrays import Array, Codes, Mask
+from longmix.arrays import Array, Codes
 from longmix.design import Coding, Design, Rows, Within, used_columns
 from longmix.design.column import Column
-from longmix.design.plan import Plan
 from longmix.design.source import column_names, select
 from longmix.design.table import Table, inputs
 from longmix.errors import DataError, listing
@@ -65,20 +64,18 @@ def new_rows(
     if coding.spec.weights and rows.weights is None and coding.support != "binomial":
         # Engines take rows without weights to have the typical one.
         rows = replace(rows, weights=np.ones(rows.n))
-    if coding.fixed.dropped:
-        rows = rows.take(np.flatnonzero(_estimable(coding, table, history, rows.index)))
+    for part in coding.redundant("fixed", "zero_inflation", "dispersion"):
+        needs: Any = part != "dispersion" or noise
+        if not needs and within is not None and within.index and rows.residual is not None:
+            # A known unit's forecast rests on the SD of its residual.
+            needs = rows.residual.group < within.factor.size
+        if np.any(needs):
+            lost = needs & rows.index.isin(coding.inestimable(table, part, history))
+            rows = rows.take(np.flatnonzero(~lost))
     if noise and len(coding.plan.formula.response) == 2:
         trials = _trials(coding, table)[rows.index]
         rows = replace(rows, trials=trials).take(np.flatnonzero(trials > 0))
     return NewRows(rows, source.index, rows.index.to_numpy())
-
-
-def _estimable(coding: Coding, table: pd.DataFrame, history: Any, index: pd.Index) -> Mask:
-    # ``written`` keeps every row that has the fixed terms' columns, which may be more than these.
-    formula = replace(coding.plan.formula, random=(), offsets=())
-    fixed = replace(coding, zero_inflation=None, plan=Plan(formula, coding.support))
-    complete = fixed.apply(table, history=history).index
-    return coding.estimable(coding.written(table, history=history))[complete.get_indexer(index)]
 
 
 def _trials(coding: Coding, table: pd.DataFrame) -> Array:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from longmix.arrays import variances_of
 from longmix.estimands.new_rows import new_rows
 from longmix.estimands.prediction import Prediction
 from longmix.estimands.residuals import observed
@@ -38,7 +39,9 @@ def overdispersion(estimate: Estimate) -> Overdispersion | None:
     mu, weights = prediction.mean()[0], 1.0 if rows.weights is None else rows.weights
     V = np.maximum(family.variance_function(mu) * trials, 1e-100)
     information = weights * (family.link.slope(prediction.eta[0]) * trials) ** 2 / V
-    left = np.clip(1 - information * prediction.eta_covariance(estimate.vcov)[0, 0], 0, 1)
+    spread = estimate.conditional.predictor(rows)[1] if model.terms else None
+    spread = variances_of(rows.X, estimate.vcov) if spread is None else spread[0]
+    left = np.clip(1 - information * spread, 0, 1)
     w, r = (freedom > 0) / (V + 1), (observed(model, rows)[0] - mu) * trials
     found, expected = w @ r**2, w @ (V * left)
     variance = (freedom * left) @ (2 * (w * V) ** 2)

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from longmix.arrays import Array, Mask, slices
+from longmix.arrays import Array, differences, slices
 from longmix.design import Rows
-from longmix.errors import ModelError
 from longmix.estimands.new_rows import NewRows
 from longmix.estimands.noise import error_variance
-from longmix.estimands.response import effect_covariance, linearise, response_mean
+from longmix.estimands.response import effect_covariance, is_linear, linearise, response_mean
 from longmix.estimands.serial import Kriging, is_serial, kriging
-from longmix.likelihood.conditional import ConditionalEffects
 from longmix.likelihood.estimate import Estimate
+from longmix.likelihood.marginal.blocks import CutPoints
 from longmix.simulation import fixed_predictor
 
 _FLOATS = 2**21
@@ -27,12 +27,25 @@ def unit_predictor(estimate: Estimate, rows: Rows) -> Array:
     return eta
 
 
+class Run(NamedTuple):
+    """Some rows' means, (K, rows), given the effects' modes, with all that makes them uncertain."""
+
+    rows: slice
+    value: Array
+    partial: Array
+    """The Jacobian with the effects held still, (K, rows, P or P + q)."""
+    total: Array
+    """The Jacobian as the effects' modes follow the parameters."""
+    variance: Array
+    """From the effects, given the parameters."""
+
+
 class Prediction:
     """Some rows at one level. At "unit", new occasions get the residual's conditional mean."""
 
     def __init__(self, estimate: Estimate, new: NewRows, level: str) -> None:
         self.estimate, self.model, self.rows, self.level = estimate, estimate.model, new.rows, level
-        self.theta = estimate.theta[None]
+        self.theta, self.fitted = estimate.theta[None], new.fitted
         self.kriging: Kriging | None = None
         if level == "unit" and not new.fitted and is_serial(self.model, new.rows):
             found = kriging(self.model, estimate.design.rows, new.rows, estimate.theta)
@@ -50,33 +63,44 @@ class Prediction:
         return eta
 
     def mean(self) -> Array:
-        """(K, n)."""
-        return response_mean(self.model, self.rows, self.eta[:, None], self.theta, self.level)[:, 0]
+        """(K, n). At a known unit's new occasions, it averages over a process's innovation."""
+        model, further = self.model, None
+        processes = any(term.within for term in model.coding.random)
+        if processes and self._known and not self.fitted and not is_linear(model):
+            further = self.estimate.conditional.innovation(self.rows)
+        eta = self.eta[:, None]
+        return response_mean(model, self.rows, eta, self.theta, self.level, further)[:, 0]
 
-    def linearised(self) -> Iterator[tuple[slice, Array, Array]]:
-        """Runs of rows, each with a Jacobian, (K, rows, P or P + q), and a variance, (K, rows).
-
-        A known unit's mean has the variance that is given, plus that of its Jacobian in theta.
-        Elsewhere the variance given is NaN, and the Jacobian says everything.
-        """
-        size = _FLOATS // (len(self.estimate.beta) + self.theta.size + 1)
-        for run in slices(self.rows.n, size):
-            rows = self._adjusted.take(run)
+    def linearised(self) -> Iterator[Run]:
+        for run, rows in self._runs():
             found = linearise(self.model, rows, self.eta[:, run], self.theta[0], self.level)
-            variance = np.full(found.value.shape, np.nan)
-            if (known := self._known[run]).any():
-                slopes, covariance = found.by_eta, self._conditional[..., run]
-                given = np.einsum("kin,ijn,kjn->kn", slopes, covariance, slopes)
-                variance[:, known] = given[:, known]
-            yield run, found.jacobian(rows.X), variance
+            total = partial = found.jacobian(rows.X)
+            slopes, variance = found.by_eta, np.zeros(found.value.shape)
+            if self._known:
+                moved = self.estimate.conditional.slopes(rows)[0]
+                total = _added(partial, np.einsum("kin,pin->knp", slopes, moved))
+                variance = np.einsum("kin,ijn,kjn->kn", slopes, self._given[..., run], slopes)
+            yield Run(run, found.value, partial, total, variance)
 
-    def eta_covariance(self, vcov: Array) -> Array:
-        """Of a new response's linear predictor about ``eta``, (means, means, n)."""
-        covariance = _fixed_covariance(self._adjusted.X, vcov, len(self.eta))
-        if self._known.any():
-            covariance = np.where(self._known, self._conditional, covariance)
+    def eta_covariance(self, covariance: Array) -> Array:
+        """Of a new response's linear predictor about ``eta``, (means, means, n).
+
+        ``covariance`` is that of beta, or of (beta, theta) if the family has parameters. An ordinal
+        model's intercept lies in its thresholds, so its predictor is measured from their mean.
+        """
+        M = len(self.eta)
+        out = np.empty((M, M, self.rows.n))
+        for run, rows in self._runs():
+            J = np.einsum("ij,np->injp", np.eye(M), rows.X).reshape(M, rows.n, -1)
+            J = _added(J, self._origin)
+            if self._known:
+                J = _added(J, self.estimate.conditional.slopes(rows)[0].transpose(1, 2, 0))
+            size = J.shape[-1]
+            out[..., run] = np.einsum("inp,jnp->ijn", J @ covariance[:size, :size], J)
+        if self._known:
+            out += self._given
         unseen = effect_covariance(self.model, self.rows, self.theta, self.level)
-        return covariance if unseen is None else covariance + unseen[:, :, 0]
+        return out if unseen is None else out + unseen[:, :, 0]
 
     def innovation(self) -> Array:
         """The variance of a Gaussian residual, given the unit's others, (n,)."""
@@ -89,31 +113,34 @@ class Prediction:
             return self.rows
         return self.kriging.adjusted(self.model, self.estimate.design.rows, self.rows)
 
-    @cached_property
-    def _known(self) -> Mask:
-        """The rows that have a fitted effect of some term."""
-        known = np.zeros(self.rows.n, bool)
-        for term, coded in zip(self.model.coding.random, self.rows.random, strict=False):
-            known |= (coded.group < term.factor.size) & (self.level == "unit")
-        return known
+    def _runs(self) -> Iterator[tuple[slice, Rows]]:
+        size = _FLOATS // (len(self.estimate.beta) + self.theta.size + 1)
+        return ((run, self._adjusted.take(run)) for run in slices(self.rows.n, size))
 
     @cached_property
-    def _conditional(self) -> Array:
-        """The covariance of X beta + Zb given the data, (means, means, n)."""
-        conditional, rows = self.estimate.conditional, self._adjusted
-        if isinstance(conditional, ConditionalEffects):
-            return conditional.covariance(rows)[0]
-        if len(self.eta) > 1:
-            raise ModelError(
-                "Intervals for a known unit's categories need the rows in memory. Use "
-                'level="population", or fit the data after .compute().'
-            )
-        variance = conditional.predictor(rows)[1]
-        assert variance is not None
-        return variance[None]
+    def _known(self) -> bool:
+        """Whether some row has a fitted effect."""
+        pairs = zip(self.model.coding.random, self.rows.random, strict=False)
+        return self.level == "unit" and any((x.group < term.factor.size).any() for term, x in pairs)
+
+    @cached_property
+    def _given(self) -> Array:
+        """The covariance of Zb given the data and the parameters, (means, means, n)."""
+        return self.estimate.conditional.covariance(self._adjusted, beta_known=True)[0]
+
+    @cached_property
+    def _origin(self) -> Array:
+        """The gradient of minus the thresholds' mean in (beta, theta); empty without thresholds."""
+        cuts = next(iter(self.model.others), None)
+        if not isinstance(cuts, CutPoints):
+            return np.zeros(0)
+        slopes = differences(cuts.natural, self.theta[:, -cuts.size :])[0].mean(1)
+        return np.append(np.zeros(len(self.estimate.x) - cuts.size), -slopes)
 
 
-def _fixed_covariance(X: Array, vcov: Array, means: int) -> Array:
-    blocks = vcov.reshape(means, X.shape[1], means, X.shape[1])
-    by_pair = blocks.swapaxes(1, 2)
-    return np.array([[np.einsum("np,np->n", X @ V, X) for V in row] for row in by_pair])
+def _added(first: Array, second: Array) -> Array:
+    """The sum of two Jacobians, either of which may stop short of theta's columns."""
+    out = np.zeros((*first.shape[:-1], max(first.shape[-1], second.shape[-1])))
+    for part in (first, second):
+        out[..., : part.shape[-1]] += part
+    return out

@@ -30,14 +30,20 @@ def is_linear(model: Model) -> bool:
     return isinstance(model.family.link, links.Identity) and not model.family.inflated
 
 
-def response_mean(model: Model, rows: Rows, eta: Array, theta: Array, level: str) -> Array:
+def response_mean(
+    model: Model, rows: Rows, eta: Array, theta: Array, level: str, further: Array | None = None
+) -> Array:
     """(K, B, n) for eta (means, B, n) and theta (B, q), where either may have 1 for B.
 
     K is the number of categories of an ordinal or multinomial response, and otherwise 1.
+    ``further``, (B, n), is a variance of each predictor to average over besides the level's.
     """
     if is_linear(model):
         return eta
     covariance = effect_covariance(model, rows, theta, level)
+    if further is not None and further.any():
+        own = np.multiply.outer(np.eye(len(eta)), further)
+        covariance = own if covariance is None else covariance + own
     return averaged_mean(model.family, eta, covariance, mean_predictors(model, rows, theta))
 
 

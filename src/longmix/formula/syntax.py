@@ -20,6 +20,7 @@ _TOKEN = re.compile(
     |(?P<symbol>\|\||\*\*|%in%|[<>=!]=|[-+*/:^~|&!<>=(),])|(?P<other>\S))""",
     re.VERBOSE,
 )
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _BINDING = {
     "~": 1,
     "|": 2,
@@ -31,7 +32,7 @@ _BINDING = {
     "/": 7,
     "%in%": 8,
     ":": 9,
-    **dict.fromkeys(["<", "<=", ">", ">=", "==", "!="], 5),
+    **dict.fromkeys(_COMPARISONS, 5),
     "^": 11,
 }
 _PREFIX = {"~": 1, "!": 4, "-": 10, "+": 10}
@@ -57,6 +58,10 @@ class Node:
 
     def calls(self, *functions: str) -> bool:
         return self.kind == "call" and self.value in functions
+
+    @property
+    def compares(self) -> bool:
+        return self.kind in _COMPARISONS
 
     def walk(self) -> Iterator["Node"]:
         """This expression and all those in its positional arguments, innermost first."""
@@ -154,7 +159,9 @@ class _Parser:
         while self.next.kind in ("+", "-"):
             sign = self.take()
             operand = self.expression(_BINDING["+"], depth + 1)
-            operands.append(self.node("-", sign.at, (operand,)) if sign.kind == "-" else operand)
+            # The second sign of a + -b stays apart, for it takes nothing from a.
+            signed = "-" in (sign.kind, operand.kind)
+            operands.append(self.node(sign.kind, sign.at, (operand,)) if signed else operand)
         return self.node("+", start, tuple(operands))
 
     def operand(self, depth: int) -> Node:

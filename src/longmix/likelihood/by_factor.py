@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longmix.arrays import Array, block_diagonal
+from longmix.arrays import Array, Mask, block_diagonal
 from longmix.covariance import Cholesky
-from longmix.likelihood.model import Model
+from longmix.design import Rows
+from longmix.likelihood.model import Model, for_each_mean
+
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,34 @@ def by_factor(model: Model) -> list[FactorEffects]:
     return found
 
 
-def matching_coefficients(model: Model, effects: tuple[str, ...]) -> Array:
-    """L, (effects, P), where L @ beta is the coefficient named as each effect, or else 0."""
-    rows = dict(zip(model.coefficient_names, model.basis, strict=True))
-    return np.array([rows.get(effect, np.zeros(len(model.basis))) for effect in effects])
+def fixed_parts(
+    model: Model, rows: Rows, terms: tuple[int, ...], effects: tuple[str, ...]
+) -> Array:
+    """M, (effects, P), where M @ the written coefficients is each effect's fixed part.
+
+    A fixed column that is named as an effect belongs to it. A fixed term that the effects' columns
+    span in another coding, as g and the intercept are by 0 + g, is solved for: X = ZM.
+    """
+    fixed, Z = model.coding.fixed, dict[str, Array]()
+    for number in terms:
+        columns, working = model.coding.random[number].columns, rows.random[number].Z
+        assert working is not None
+        Z.update(zip(columns.names, columns.written(working).T, strict=True))
+    M = np.array([[effect == name for name in fixed.names] for effect in Z], float)
+    named = np.asarray(M.any(0))
+    if not named.all():
+        solved, spanned = _regression(np.array(list(Z.values())).T, fixed.written(rows.X))
+        for places in fixed.terms.values():
+            if spanned[list(places)].all():
+                others = [place for place in places if not named[place]]
+                M[:, others] = solved[:, others]
+    names = for_each_mean(tuple(Z), model.means)
+    return np.kron(np.eye(model.n_means), M)[[names.index(effect) for effect in effects]]
+
+
+def _regression(Z: Array, X: Array) -> tuple[Array, Mask]:
+    """The coefficients of X on Z, with exact zeros, and which columns they reproduce."""
+    z, x = np.linalg.norm(Z, axis=0), np.linalg.norm(X, axis=0)
+    M = np.linalg.lstsq(Z / z, X / x)[0]
+    spanned = np.linalg.norm(X / x - Z / z @ M, axis=0) < _ROUNDING
+    return np.where(np.abs(M) > _ROUNDING, M, 0) * x / z[:, None], spanned

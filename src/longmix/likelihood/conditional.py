@@ -7,6 +7,7 @@ response, and in Laplace's approximation for any other.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -27,12 +28,21 @@ class ConditionalEffects:
 
     ``mode``, (B, size), ``sensitivity`` J', (B, P, size), and beta's ``vcov``, (B, P, P), are in
     working units: multiples of ``Model.scale``. No variance is computed until it is asked for.
+    ``drift``, (B, q, size), is the mode's derivative in theta, where thresholds, inflation or a
+    dispersion move it. The effects' own variances are taken as known.
     """
 
-    def __init__(self, factored: Factored, mode: Array, sensitivity: Array, vcov: Array) -> None:
+    def __init__(
+        self,
+        factored: Factored,
+        mode: Array,
+        sensitivity: Array,
+        vcov: Array,
+        drift: Array | None = None,
+    ) -> None:
         self.factored, self.system = factored, factored.system
         self.scale = self.system.model.scale
-        self.mode, self.sensitivity, self.vcov = mode, sensitivity, vcov
+        self.mode, self.sensitivity, self.vcov, self.drift = mode, sensitivity, vcov, drift
 
     def predictor(self, rows: Rows, variance: bool = True) -> tuple[Array, Array | None]:
         """The mean of Zb, (means, n), and the variance of X beta + Zb, in the link's units."""
@@ -55,6 +65,25 @@ class ConditionalEffects:
             for piece in self._pieces(rows)
         )
         return self.scale * np.concatenate([np.zeros((*b.shape[:2], system.means, 0)), *parts], -1)
+
+    @cached_property
+    def derivatives(self) -> Array:
+        """Of the mode in beta (in link units) and, if it drifts, theta: (B, P or P + q, size)."""
+        by_beta = -self.sensitivity / self.scale
+        return by_beta if self.drift is None else np.concatenate([by_beta, self.drift], 1)
+
+    def slopes(self, rows: Rows) -> Array:
+        """``derivatives`` for the mean of Zb, (B, P or P + q, means, n)."""
+        return self.apply(self.derivatives, rows)
+
+    def innovation(self, rows: Rows) -> Array:
+        """The variance of processes at new occasions given the seen ones, (B, n), in link units."""
+        B = len(self.mode)
+        parts = (
+            np.broadcast_to(self._locate(piece.random).remainder, (B, piece.n))
+            for piece in self._pieces(rows)
+        )
+        return self.scale**2 * np.maximum(np.hstack([np.zeros((B, 0)), *parts]), 0)
 
     def variance(self, rows: Rows | None = None, beta_known: bool = False) -> Array:
         """Of X beta + Zb, or of Zb given beta, (B, means, n), in the link's units."""
@@ -151,20 +180,14 @@ class LevelEffects:
         return self.given.mode[:, self.unknowns]
 
     @property
-    def sensitivity(self) -> Array:
-        """J, (B, levels, k, P): minus the derivative of the mean by beta."""
-        return np.moveaxis(self.given.sensitivity[..., self.unknowns], 1, -1)
+    def derivatives(self) -> Array:
+        """Of the mean in the parameters, (B, levels, k, P or P + q)."""
+        return np.moveaxis(self.given.derivatives[..., self.unknowns], 1, -1)
 
-    @property
-    def with_beta(self) -> Array:
-        """Cov(b, beta), (B, levels, k, P)."""
-        return -self.sensitivity @ self.given.vcov[:, None]
-
-    def covariance(self, beta_known: bool = False) -> Array:
-        """(B, levels, k, k)."""
+    def covariance(self) -> Array:
+        """Given the parameters, (B, levels, k, k)."""
         factor = self.given.factored.factor
-        known = factor.covariance(self.unknowns[..., None], self.unknowns[:, None])
-        return known if beta_known else known - self.with_beta @ self.sensitivity.mT
+        return factor.covariance(self.unknowns[..., None], self.unknowns[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,6 +229,15 @@ class ChunkedEffects:
             # Every chunk has counted the variance of X beta.
             spread = spread - sum(self.chunks.map(_fixed_variance, rows.X)[1:])
         return mean, spread
+
+    def covariance(self, rows: Rows, beta_known: Literal[True]) -> Array:
+        return add_up(self.chunks.map(ConditionalEffects.covariance, rows, beta_known))
+
+    def slopes(self, rows: Rows) -> Array:
+        return add_up(self.chunks.map(ConditionalEffects.slopes, rows))
+
+    def innovation(self, rows: Rows) -> Array:
+        return add_up(self.chunks.map(ConditionalEffects.innovation, rows))
 
 
 def gathered(chunks: Chunks[ConditionalEffects]) -> ConditionalEffects | ChunkedEffects:

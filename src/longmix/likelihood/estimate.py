@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -31,6 +31,15 @@ class Conditional(Protocol):
         Rows may be new, or made up to pick out single effects. A level that the fit never saw
         adds nothing to either; a latent process is interpolated to new occasions.
         """
+
+    def covariance(self, rows: Rows, beta_known: Literal[True]) -> Array:
+        """Of Zb given the parameters, (1, means, means, n)."""
+
+    def slopes(self, rows: Rows) -> Array:
+        """Of the mean of Zb in beta, or in (beta, theta), (1, P or P + q, means, n)."""
+
+    def innovation(self, rows: Rows) -> Array:
+        """The part of ``covariance`` that a process gains at new occasions, (1, n)."""
 
 
 class Likelihood(Protocol):

@@ -42,7 +42,7 @@ class Model:
 
     @cached_property
     def coefficient_names(self) -> tuple[str, ...]:
-        return _for_each_mean(self.coding.fixed.names, self.means)
+        return for_each_mean(self.coding.fixed.names, self.means)
 
     @cached_property
     def basis(self) -> Array:
@@ -76,6 +76,12 @@ class Model:
         """The block of Gaussian errors, which comes last; None for other families."""
         last = self.others[-1] if self.others else None
         return last if isinstance(last, Residual) else None
+
+    @property
+    def frequency_weights(self) -> bool:
+        """Whether a weight of 2 counts a row twice, and is neither a precision nor trials."""
+        counted = not (self.family.precision_weights or self.family.support == "binomial")
+        return counted and self.coding.spec.weights is not None
 
     @cached_property
     def ordinary_terms(self) -> list[list[int]]:
@@ -195,7 +201,7 @@ def _term_block(term: RandomTerm, scale: float, means: Sequence[str]) -> Cholesk
     names, basis = term.columns.names, scale * term.columns.basis
     if term.within is None:
         return Cholesky(
-            term.name, _for_each_mean(names, means), _for_each(basis, means), term.independent
+            term.name, for_each_mean(names, means), _for_each(basis, means), term.independent
         )
     index = index_name(term.within)
     owner = [*dict.fromkeys([term.name, index]), *(n for n in names if n != "Intercept")]
@@ -233,7 +239,7 @@ def index_name(within: Within) -> str:
     return ",".join(within.index) or within.factor.name
 
 
-def _for_each_mean(names: tuple[str, ...], means: Sequence[str]) -> tuple[str, ...]:
+def for_each_mean(names: tuple[str, ...], means: Sequence[str]) -> tuple[str, ...]:
     return tuple(f"{name}[{mean}]" for mean in means for name in names) if means else names
 
 

@@ -1,13 +1,13 @@
 """Marginals of the random effects, and of each level's own coefficients."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from longmix.arrays import Array, Codes
 from longmix.covariance import Kernel, Sites
-from longmix.likelihood.by_factor import by_factor, matching_coefficients
+from longmix.likelihood.by_factor import by_factor
 from longmix.likelihood.conditional import ConditionalEffects
 from longmix.likelihood.marginal.quadrature import UnitNodes
 from longmix.likelihood.model import Model
@@ -33,7 +33,7 @@ class ByLevel:
         assert given.effects is not None
         levels, known = given.effects.levels(self.terms), given.vcov is None
         mean = levels.mean @ self.basis.T + (given.beta @ self.fixed.T)[:, None]
-        covariance = levels.covariance(beta_known=True)
+        covariance = levels.covariance()
         variance = np.tensordot(
             covariance, self.basis[:, None] * self.basis[..., None], ([2, 3], [1, 2])
         )
@@ -118,11 +118,6 @@ def random_parts(model: Model) -> list[Part]:
             taken = any(part.name == term.name for part in parts)
             parts.append(Process(term.text if taken else term.name, number, kernel.scale))
     return parts
-
-
-def with_fixed(model: Model, part: ByLevel) -> ByLevel:
-    """Each effect plus the coefficient of the same name."""
-    return replace(part, fixed=matching_coefficients(model, part.effects))
 
 
 def mixtures(target: Target, nodes: Nodes, parts: Sequence[Part]) -> list[Mixture]:

@@ -6,8 +6,8 @@ import pandas as pd
 from longmix.arrays import Mask
 from longmix.design import Design, Spec
 from longmix.errors import counted, listing
-from longmix.families import Family, get_family
-from longmix.likelihood.model import Model
+from longmix.families import CATEGORICAL, Family, get_family
+from longmix.likelihood.model import Model, for_each_mean
 from longmix.tables import Section
 
 
@@ -18,11 +18,11 @@ def model_kind(model: Model) -> str:
     return kind if model.coding.residual is None else f"{kind} with within-unit covariance"
 
 
-def model_facts(model: Model) -> list[tuple[str, str]]:
-    return stated_facts(model.coding.spec)
+def model_facts(model: Model, gee: bool = False) -> list[tuple[str, str]]:
+    return stated_facts(model.coding.spec, gee)
 
 
-def stated_facts(spec: Spec) -> list[tuple[str, str]]:
+def stated_facts(spec: Spec, gee: bool = False) -> list[tuple[str, str]]:
     """The model as it was stated."""
     family = get_family(spec.family, spec.link, spec.zero_inflation is not None)
     facts = [
@@ -31,15 +31,16 @@ def stated_facts(spec: Spec) -> list[tuple[str, str]]:
         ("Residual", spec.residual and str(spec.residual)),
         ("Dispersion", spec.dispersion),
         ("Zero inflation", spec.zero_inflation),
-        ("Weights", spec.weights and f"{spec.weights}, as {_role_of_weights(family)}"),
+        ("Weights", spec.weights and f"{spec.weights}, as {_role_of_weights(family, gee)}"),
     ]
     return [(name, text) for name, text in facts if text]
 
 
-def _role_of_weights(family: Family) -> str:
+def _role_of_weights(family: Family, gee: bool) -> str:
     if family.support == "binomial":
         return "numbers of trials"
-    return "precisions" if family.precision_weights else "multipliers of each row's log-likelihood"
+    precisions = family.precision_weights or (gee and family.support not in CATEGORICAL)
+    return "precisions" if precisions else "multipliers of each row's log-likelihood"
 
 
 def data_facts(design: Design) -> list[tuple[str, str]]:
@@ -64,10 +65,23 @@ def is_slope(names: pd.Index) -> Mask:
     return ~names.str.fullmatch(r"Intercept(\[.*\])?")
 
 
+def _baselines(model: Model) -> list[str]:
+    """The coefficients of a factor that has all its levels, for want of an intercept."""
+    fixed = model.coding.fixed
+    names = [
+        fixed.names[place]
+        for block in fixed.blocks
+        if not any(block.reduced) and all(x.text in fixed.categorical for x in block.factors)
+        for place in fixed.terms.get(block.term, ())
+    ]
+    return list(for_each_mean(tuple(names), model.means))
+
+
 def ratio_sections(model: Model, coefficients: pd.DataFrame) -> list[Section]:
     """The exponentiated coefficients, under a link for which they are ratios."""
     family = model.family
     slopes = coefficients.loc[is_slope(coefficients.index)]
+    slopes = slopes.loc[~slopes.index.isin(_baselines(model))]
     if family.link.ratio is None or slopes.empty:
         return []
     kind = "rate" if family.support == "count" else family.link.ratio
@@ -79,6 +93,11 @@ def ratio_sections(model: Model, coefficients: pd.DataFrame) -> list[Section]:
         notes.append("These are exp(-estimate): of stopping at a category, having reached it.")
     with np.errstate(over="ignore"):
         table = np.exp(logs).set_axis(["ratio", "lower", "upper"], axis=1)
+    if family.inflated:
+        notes.append(
+            "These are of the count part alone, without the structural zeros. `emmeans` gives "
+            "ratios of the whole mean."
+        )
     if model.terms and family.link.name != "log":
         notes.append(
             "These compare a unit with itself. `emmeans` gives population-averaged effects."

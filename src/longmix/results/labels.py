@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from longmix.arrays import Array
 from longmix.covariance import Sites
 from longmix.design import Within
+from longmix.errors import listing
 from longmix.likelihood.model import Model
 from longmix.results.base import Result, state_of
 
@@ -58,8 +60,13 @@ def contrast_label(contrast: Any, otherwise: str) -> str:
     return ", ".join(texts) if all(isinstance(text, str) for text in texts) else otherwise
 
 
-def left_out_note(model: Model, effects: Sequence[str]) -> str:
-    """A note for one factor's own coefficients, if they are not the whole of a unit's line."""
-    alone = len(model.ordinary_terms[0]) == len(model.terms)
-    whole = alone and set(model.coefficient_names) <= set(effects)
-    return "" if whole else "Other terms are left out: `predict` gives a unit's whole line."
+def left_out_note(model: Model, effects: Sequence[str], fixed: Array) -> str:
+    """What one factor's own coefficients lack of a unit's line; ``fixed`` is ``fixed_parts``."""
+    notes = []
+    if bare := [effect for effect, row in zip(effects, fixed, strict=True) if not row.any()]:
+        notes.append(
+            f"No fixed coefficient matches {listing(bare)}: only the random part is shown."
+        )
+    if len(model.ordinary_terms[0]) < len(model.terms) or not fixed.any(0).all():
+        notes.append("Other terms are left out: `predict` gives a unit's whole line.")
+    return " ".join(notes)

@@ -86,14 +86,15 @@ def mean_scale(model: Model) -> Link:
 
 def confidence_columns(prediction: Prediction, wald: Wald, conf_level: float) -> dict[str, Array]:
     """``estimate, se, df, lower, upper`` of the mean, by the delta method."""
-    mean, P = prediction.mean(), len(wald.vcov)
-    se, df = np.empty((2, *mean.shape))
-    for run, jacobians, variances in prediction.linearised():
-        for k, (J, given) in enumerate(zip(jacobians, variances, strict=True)):
-            df[k, run], known = wald.df(J), ~np.isnan(given)
-            J[known, :P] = 0
-            se[k, run] = np.sqrt(wald.se(J) ** 2 + np.where(known, given, 0))
-    lower, upper = bounds(mean_scale(prediction.model), mean, se * _critical(conf_level, df))
+    mean = prediction.mean()
+    centre, se, df = np.empty((3, *mean.shape))
+    for run in prediction.linearised():
+        # The interval covers a process's innovation, so it is not centred on the average over it.
+        centre[:, run.rows] = run.value
+        for k, variance in enumerate(run.variance):
+            df[k, run.rows] = wald.df(run.partial[k])
+            se[k, run.rows] = np.sqrt(wald.se(run.total[k]) ** 2 + variance)
+    lower, upper = bounds(mean_scale(prediction.model), centre, se * _critical(conf_level, df))
     return {"estimate": mean, "se": se, "df": df, "lower": lower, "upper": upper}
 
 
@@ -102,7 +103,7 @@ def prediction_table(
 ) -> Table:
     """The mean, and the limits within which a new response falls."""
     model, rows, mean = prediction.model, prediction.rows, prediction.mean()
-    covariance = prediction.eta_covariance(wald.vcov)
+    covariance = prediction.eta_covariance(wald.joint if model.residual is None else wald.vcov)
     df = wald.df(np.tile(rows.X, len(covariance)))[None]
     critical = _critical(conf_level, df)
     if model.residual is not None:

@@ -10,7 +10,13 @@ from longmix.likelihood.estimate import Conditional
 from longmix.likelihood.marginal.density import RowModel, working_units
 from longmix.likelihood.marginal.integrator import Curvature, Integral, UnitTerms
 from longmix.likelihood.marginal.laplace_mode import Step, find_mode
-from longmix.likelihood.marginal.laplace_slopes import Slopes, fixed_products, guess_modes, seed
+from longmix.likelihood.marginal.laplace_slopes import (
+    Slopes,
+    fixed_products,
+    guess_modes,
+    mode_drift,
+    seed,
+)
 from longmix.likelihood.marginal.laplace_units import Units
 from longmix.likelihood.model import Model
 
@@ -79,14 +85,15 @@ class LaplaceIntegrator:
     def conditional(self, points: Array) -> ConditionalEffects:
         """The effects at a point or a batch, (B, P + q), which is not split.
 
-        beta's covariance is the inverse of its Schur complement.
+        beta's covariance is the inverse of its Schur complement. Only one point gets a ``drift``.
         """
         mode = self._modes(np.atleast_2d(points), 1e-9)
         right, gram = fixed_products(mode, mode.point.W)
         forward = mode.factored.factor.forward(right)
         vcov = np.linalg.pinv(np.nan_to_num(gram - forward.gram), hermitian=True)
         sensitivity = mode.factored.factor.backward(forward)
-        return ConditionalEffects(mode.factored, mode.b[:, 0], sensitivity, vcov)
+        drift = mode_drift(mode, points) if points.ndim == 1 and mode.point.density.others else None
+        return ConditionalEffects(mode.factored, mode.b[:, 0], sensitivity, vcov, drift)
 
     def _tolerance(self, x: Array, curvature: Curvature) -> float:
         """A search that still takes long steps can do with rough modes; a difference cannot."""

@@ -66,6 +66,14 @@ def fixed_products(mode: Step, W: Array) -> tuple[Array, Array]:
     return right.reshape(B, P, mode.system.size), gram.reshape(B, P, P)
 
 
+def mode_drift(mode: Step, x: Array) -> Array:
+    """db / dtheta = ΣA' dg / dtheta at one point, (1, q, size), through the other predictors."""
+    point, density = mode.point, mode.point.density
+    mixed = np.stack([point.tensor(1, other)[0] for other in density.other_places], 1)
+    dg = np.stack([density.rows.other_scores(x, list(slopes)) for slopes in mixed], 1)
+    return mode.factored.factor.solve(mode.system.collect(dg[None]))
+
+
 def guess_modes(mode: Step, x: Array, points: Array, density: Density) -> Array:
     """The modes at ``points``, (B, 1, size), to first order from the one at x.
 

@@ -11,7 +11,7 @@ from longmix.arrays import variances_of
 from longmix.covariance import Kernel
 from longmix.errors import ModelError
 from longmix.inference.tails import check_conf_level, normal_limit
-from longmix.likelihood.by_factor import FactorEffects, by_factor, matching_coefficients
+from longmix.likelihood.by_factor import FactorEffects, by_factor, fixed_parts
 from longmix.results.fits.estimated import Estimated
 from longmix.results.fits.state import FitState
 from longmix.results.labels import effect_index, left_out_note, occasion_labels
@@ -50,14 +50,17 @@ class Effects(Estimated[FitState]):
         model, estimate = self._model, self._estimate
         for factor, labels, levels in self._ordinary():
             own = factor.summed()
-            basis, L = own.basis, matching_coefficients(model, own.effects)
+            M = fixed_parts(model, self._design.rows, own.terms, own.effects)
+            basis, L = own.basis, M @ model.basis
             value = levels.mean[0] @ basis.T + L @ estimate.beta
-            variance = variances_of(basis, levels.covariance()[0]) + variances_of(L, estimate.vcov)
-            variance += 2 * model.scale * (basis @ levels.with_beta[0] * L).sum(-1)
+            J = basis @ levels.derivatives[0]
+            J[..., : L.shape[1]] += L
+            covariance = estimate.covariance if J.shape[-1] > L.shape[1] else estimate.vcov
+            variance = variances_of(basis, levels.covariance()[0]) + variances_of(J, covariance)
             value, se = value.ravel(), np.sqrt(np.maximum(variance, 0)).ravel()
             columns = {"estimate": value, "se": se}
             columns |= {"lower": value - quantile * se, "upper": value + quantile * se}
-            note = left_out_note(model, own.effects)
+            note = left_out_note(model, own.effects, M)
             tables[own.name] = noted(columns, note, index=effect_index(labels, list(own.effects)))
         return tables
 
@@ -84,7 +87,7 @@ class Effects(Estimated[FitState]):
         tables = {}
         for own, labels, levels in self._ordinary():
             if sd:
-                values = np.sqrt(np.maximum(variances_of(own.basis, levels.covariance(True)[0]), 0))
+                values = np.sqrt(np.maximum(variances_of(own.basis, levels.covariance()[0]), 0))
             else:
                 values = levels.mean[0] @ own.basis.T
             tables[own.name] = pd.DataFrame(values, labels, list(own.effects))

@@ -9,6 +9,7 @@ import pandas as pd
 from longmix.arrays import Array, block_diagonal
 from longmix.covariance import Cholesky, Kernel, Sites
 from longmix.design import Columns, Design, Factor, Rows
+from longmix.design.table import label_text
 from longmix.errors import ModelError, check_choice, listing, suggestion
 from longmix.inference import nesting
 from longmix.likelihood.entries import covariance_parts
@@ -33,8 +34,10 @@ def unit_rows(design: Design, unit: Any, factor: str | None = None) -> tuple[Row
         raise ModelError("This model has no units: it has neither random effects nor residual=.")
     if factor is not None:
         check_choice("factor", factor, coding.factors)
-    every = [coding.unit, *coding.factors.values()]
-    chosen, level = _find(every if factor is None else [coding.factors[factor]], unit)
+    others = [other for other in coding.factors.values() if other.name != coding.unit.name]
+    chosen, level = _find(
+        [coding.unit, *others] if factor is None else [coding.factors[factor]], unit
+    )
     places = np.flatnonzero(nesting.codes(rows, coding, chosen) == level)
     if len(places) > LARGEST_BLOCK:
         raise ModelError(
@@ -179,13 +182,33 @@ def _occasion_index(labels: list[Any], index: tuple[str, ...]) -> pd.Index:
 
 
 def _find(factors: list[Factor], unit: Any) -> tuple[Factor, int]:
-    """The first factor with this label, as it is or as it prints."""
+    """The level with this label, as it is or as it prints.
+
+    The first factor's own label is decisive. Otherwise only one level may answer to it, where a
+    nested level such as site 1's id 3, "1:3", also answers to 3.
+    """
     text = ":".join(map(str, unit)) if isinstance(unit, tuple) else str(unit)
+    found: list[tuple[Factor, int]] = []
     for factor in factors:
         labels = factor.labels.tolist()
-        for wanted, known in ((unit, labels), (text, [str(label) for label in labels])):
-            if np.ndim(wanted) == 0 and wanted in known:
-                return factor, known.index(wanted)
+        texts = [str(label) for label in labels]
+        if text in texts or (np.ndim(unit) == 0 and unit in labels):
+            found.append((factor, texts.index(text) if text in texts else labels.index(unit)))
+            if factor is factors[0]:
+                return found[0]
+        elif len(factor.columns) > 1:
+            ending = f":{label_text(unit) if np.ndim(unit) == 0 else text}"
+            found += [(factor, i) for i, label in enumerate(texts) if label.endswith(ending)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        # Whole labels first, so that a long list of nested ones does not hide them.
+        found.sort(key=lambda pair: len(pair[0].columns))
+        options = [f'({x.labels.tolist()[i]!r}, factor="{x.name}")' for x, i in found[:4]]
+        raise ModelError(
+            f"{unit!r} could name {len(found):,} different units. Say which, as in "
+            f"{' or '.join(options)}."
+        )
     names = listing(dict.fromkeys(factor.name for factor in factors))
     raise ModelError(
         f"{unit!r} is not among the fitted levels of {names}. "

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from longmix.arrays import Array, Mask
-from longmix.errors import ModelError, check_choice
+from longmix.design.table import inputs
+from longmix.errors import ModelError, check_choice, listing
 from longmix.estimands.contrasts import Contrasts, cell_label, read_contrasts
 from longmix.estimands.means import MarginalMeans
 from longmix.estimands.request import Values
@@ -170,11 +171,17 @@ class Means(ABC):
                     'response, use "ratio" or "difference".'
                 )
             return LINKS["logit"], 1.0, f"Odds ratios{self._how_tested}."
+        while response.calls("I"):
+            response = response.args[0]
         if is_linear(model) and response.calls(*_LOG_BASES):
             base = option(response, "base", _LOG_BASES[response.value])
             meaning = f"Ratios of the geometric means of {response.args[0].text}."
             return LINKS["identity"], float(np.log(base)), meaning
-        return LINKS[_SCALES[scale]], 1.0, f"Ratios{self._how_tested}."
+        meaning = f"Ratios{self._how_tested}."
+        if response.kind != "name" and model.family.support not in CHANCES:
+            sources = listing(x.text for x in inputs([response]))
+            meaning += f" They compare means of {response.text}, not of {sources}."
+        return LINKS[_SCALES[scale]], 1.0, meaning
 
 
 def check_positive(comparison: Comparison, means: Array) -> None:

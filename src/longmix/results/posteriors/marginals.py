@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from longmix.errors import ModelError, suggestion
+from longmix.likelihood.by_factor import fixed_parts
 from longmix.posterior import effects, parameters
 from longmix.posterior.marginal import COLUMNS, Marginal
 from longmix.posterior.mixtures import Mixture
@@ -45,15 +46,13 @@ class Marginals(Result[PosteriorState]):
     @np.errstate(all="ignore")
     def unit_coef(self) -> dict[str, Table]:
         """Each level's own intercept and slopes: the fixed plus the random."""
-        model = self._model
-        parts = [
-            effects.with_fixed(model, p) for p in self._parts if isinstance(p, effects.ByLevel)
-        ]
-        tables = {}
-        for part, mixture in zip(
-            parts, effects.mixtures(self._state.target, self._state.nodes, parts), strict=True
-        ):
-            note = left_out_note(model, part.effects)
+        model, target, tables = self._model, self._state.target, {}
+        parts = [part for part in self._parts if isinstance(part, effects.ByLevel)]
+        maps = [fixed_parts(model, target.design.rows, p.terms, p.effects) for p in parts]
+        parts = [replace(p, fixed=M @ model.basis) for p, M in zip(parts, maps, strict=True)]
+        found = effects.mixtures(target, self._state.nodes, parts)
+        for part, M, mixture in zip(parts, maps, found, strict=True):
+            note = left_out_note(model, part.effects, M)
             tables[part.name] = _table(mixture.table(), self._labels[part.name], note)
         return tables
 
