@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from longmix.arrays import Array, Mask
 from longmix.design.column import any_of
@@ -86,16 +87,32 @@ class Coding:
         plan = self._part(present, response, random, residual, dispersion)
         return coded_rows(self._table(data, present, plan, history, response), self, plan)
 
-    def written(self, data: Any, *, history: Any = None) -> Array:
-        """(n, P) fixed columns as written, all of ``fixed.all_names``, for the complete rows."""
-        formula = Formula((), "", self.plan.formula.fixed, (), ())
-        present = {str(name) for name in column_names(data)}
-        table = self._table(data, present, Plan(formula, self.support), history, False)
-        return written_matrix(table, self.fixed, self.learnt)
+    def written(self, data: Any, *, history: Any = None, part: str = "fixed") -> Array:
+        """(n, P) columns as written, all of ``all_names``, for the complete rows.
 
-    def estimable(self, written: Array) -> Mask:
+        ``part`` is "fixed", "zero_inflation" or "dispersion".
+        """
+        table = self._complete(data, history, part)
+        return written_matrix(table, getattr(self, part), self.learnt)
+
+    def estimable(self, written: Array, part: str = "fixed") -> Mask:
         """Which rows like those of ``written``, or sums of them, the data can estimate."""
-        return estimable(self.fixed, written)
+        return estimable(getattr(self, part), written)
+
+    def inestimable(self, data: Any, part: str, history: Any = None) -> pd.Index:
+        """The labels of the complete rows at which the data cannot estimate a part."""
+        table = self._complete(data, history, part)
+        written = written_matrix(table, getattr(self, part), self.learnt)
+        return table.index[~self.estimable(written, part)]
+
+    def redundant(self, *parts: str) -> list[str]:
+        """Those of some parts that have redundant columns."""
+        return [part for part in parts if (own := getattr(self, part)) and own.dropped]
+
+    def _complete(self, data: Any, history: Any, part: str) -> Table:
+        terms = self.plan.formula.fixed if part == "fixed" else getattr(self.plan, part)
+        plan = Plan(Formula((), "", terms, (), ()), self.support)
+        return self._table(data, {str(name) for name in column_names(data)}, plan, history, False)
 
     def _part(
         self, present: set[str], response: bool, random: bool, residual: bool, dispersion: bool
