@@ -214,3 +214,23 @@ def test_confint_auto_is_the_librarys_default(run):
     found = run(f'fit sleepstudy "{formula}" --confint auto --json').json["intervals"]
     expected = lx.fit(formula, lx.datasets.load("sleepstudy")).confint()
     assert found["Days"]["lower"] == pytest.approx(expected.loc["Days", "lower"])
+
+
+@pytest.mark.parametrize("term", ["lag(y, t | animal)", "within(x | animal)", "gap(x | animal)"])
+def test_the_unit_of_a_history_is_a_label(run, term):
+    animals = ["1.1", "1.10", "99", *map(str, range(15))]
+    table = pd.DataFrame(
+        {"animal": np.repeat(animals, 10), "t": SLEEP.Days, "x": SLEEP.Days**2, "y": SLEEP.Reaction}
+    )
+    table.to_csv("data.csv", index=False)
+    formula = f"y ~ {term} + (1 | animal)"
+    found = run(f'fit data.csv "{formula}" --na 99 --json').json
+    assert found["loglik"] == pytest.approx(lx.fit(formula, table).loglik)
+
+
+def test_a_repeated_option_loses_nothing(run):
+    fit = f"fit sleepstudy {INTERCEPTS}"
+    twice = run(f"{fit} --emmeans Days --at Days=0 --at Days=9")
+    assert twice.code == 0 and twice.out == run(f"{fit} --emmeans Days --at Days=0,9").out
+    for option in ('--hold "sd(Subject)=30"', "--order Days=0,1"):
+        assert "twice" in run(f"{fit} {option} {option}").err

@@ -1,6 +1,7 @@
 """Workbooks, Parquet, and the files of SAS, Stata, SPSS and R."""
 
 import datetime
+import decimal
 import gzip
 import io
 import sys
@@ -209,3 +210,19 @@ def test_a_workbook_with_a_wrong_byte_raises_nothing_but_a_data_error(suffix):
         except lx.DataError:
             refused += 1
     assert refused > 5
+
+
+@pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pd.DataFrame.to_stata])
+def test_codes_for_missing_in_narrow_types(write, tmp_path):
+    path = tmp_path / ("data.dta" if write is pd.DataFrame.to_stata else "data.parquet")
+    table = pd.DataFrame({"id": [99, 1], "x": np.float32([999.9, 1.5]), "k": np.uint8([99, 2])})
+    write(table, path)
+    found = lx.read(path, na=[999.9, 99])[list(table)]
+    assert found.fillna(0).to_numpy().tolist() == [[99, 0, 0], [1, 1.5, 2]]
+
+
+@pytest.mark.parametrize("first", [10**17, 10**30])
+def test_decimal_identifiers_stay_apart(first, tmp_path):
+    table = pd.DataFrame({"id": [decimal.Decimal(first + i) for i in range(3)]})
+    table.to_parquet(tmp_path / "data.parquet")
+    assert [int(x) for x in lx.read(tmp_path / "data.parquet")["id"]] == table["id"].tolist()

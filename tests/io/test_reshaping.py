@@ -197,3 +197,56 @@ def test_times_come_back_across_a_change_of_the_clocks():
     times = pd.to_datetime(["2024-03-30", "2024-04-06"]).tz_localize("Europe/Paris")
     spread = lx.to_wide({"id": [1, 1], "t": times, "y": [1, 2]}, "id", "t")
     assert lx.to_long(spread, "id", "t", "y")["t"].tolist() == times.tolist()
+
+
+@pytest.mark.parametrize("values", [None, "bp"])
+@pytest.mark.parametrize(
+    ("names", "occasions"),
+    [
+        (["bp_week-0", "bp_week-4", "bp_week-12"], [0, 4, 12]),
+        (["bp-week-1", "bp-week-2"], [1, 2]),
+        (["BP Visit-1", "BP Visit-2"], [1, 2]),
+        (["bp_week-1", "bp_week0"], [-1, 0]),
+        (["bp_week-0", "bp_week4"], [0, 4]),
+        (["Day -14", "Day -7", "Day -1"], [-14, -7, -1]),
+        (["Day-1", "Day-7"], [1, 7]),
+        (["bp_week4", "bp_week8", "bp week12", "bpweek16", "bp.week20"], [4, 8, 12, 16, 20]),
+        (["Week 4", "Week 8", "week 12"], [4, 8, 12]),
+    ],
+)
+def test_hyphens_and_other_spellings_keep_time_in_order(names, values, occasions):
+    long = lx.to_long(one_unit(*names), "id", "t", values)
+    assert long.to_numpy().tolist() == [[1, t, place] for place, t in enumerate(occasions)]
+
+
+def test_a_hyphen_before_the_measure_is_no_sign():
+    assert lx.to_long(one_unit("week-1_bp", "week-2_bp"), "id", "t", "bp")["t"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("values", [None, "bp"])
+@pytest.mark.parametrize(
+    "names", [["bp_week4", "bp_week8", "bp_week0_5"], ["Week 4", "Week 8", "Month 6"]]
+)
+def test_a_visit_spelt_otherwise_is_no_covariate(names, values):
+    with pytest.raises(lx.DataError, match=f"{names[2]!r} may be an occasion"):
+        lx.to_long(one_unit(*names), "id", "t", values)
+    assert lx.to_long(one_unit(*names), "id", "t", names)["t"].tolist() == names
+
+
+def stacked(*orders, ordered=True):
+    columns = {f"y{t}": pd.Categorical(x[:1], x, ordered) for t, x in enumerate(orders)}
+    return lx.to_long({"id": [1]} | columns, "id", "t")["y"]
+
+
+def test_orders_of_categories_are_merged():
+    assert list(stacked([1, 2, 3], [0, 1, 2, 3]).cat.categories) == [0, 1, 2, 3]
+    assert list(stacked(["mid", "hi"], ["lo", "mid"]).cat.categories) == ["lo", "mid", "hi"]
+    assert list(stacked(["b"], ["a"], ordered=False).cat.categories) == ["a", "b"]
+    for other in (["hi", "lo"], ["lo", "mid"]):
+        with pytest.raises(lx.DataError, match="do not settle one order"):
+            stacked(["lo", "hi"], other)
+
+
+def test_long_identifiers_with_a_gap_stay_apart():
+    long = pl.DataFrame({"id": [1, 2, 3], "t": 0, "mother": [10**17, 10**17 + 1, None], "y": 1.0})
+    assert lx.to_wide(long, "id", "t", "y")["mother"].nunique() == 2

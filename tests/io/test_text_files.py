@@ -395,3 +395,22 @@ def test_a_column_among_hundreds_is_read_as_it_is_alone(sep, mark, other):
         assert among["y299"].tolist() == [float(other)] * 3
         # pandas warns here if each column has memory of its own.
         among["new"] = 1
+
+
+def test_lists_of_codes_do_not_show_the_decimal_mark():
+    with pytest.raises(lx.DataError, match="decimal="):
+        read("a;answers\n1.234;1,2\n2.345;3\n")
+
+
+@pytest.mark.parametrize("mark", "-/.")
+def test_a_short_year_may_come_first(mark):
+    cells = [date.replace("-", mark) for date in ("24-01-15", "24-02-12", "24-03-11")]
+    with pytest.raises(lx.DataError, match="start or end with the year"):
+        column(*cells)
+    assert read("\n".join(["x", *cells]), dayfirst=True)["x"][0] == pd.Timestamp("2015-01-24")
+
+
+def test_a_code_for_missing_is_still_a_subject():
+    text = "id,y\n99,1\n98,99\n-9,2\n"
+    assert read(text, na=[99, -9]).fillna(0).to_numpy().tolist() == [[99, 1], [98, 0], [0, 2]]
+    assert read(text, na=99, numeric="id")["id"].isna().tolist() == [True, False, False]

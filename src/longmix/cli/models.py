@@ -1,6 +1,6 @@
 """The options that describe a model, and those that ask questions of its fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Annotated, Any
@@ -65,19 +65,30 @@ def needs_of(
 ) -> Needs:
     """The columns that some models use, the response first. A faulty formula is refused here."""
     from longmix.design import Spec
-    from longmix.design.plan import needed, read_spec
+    from longmix.design.plan import read_spec
+    from longmix.formula.functions import HISTORIES, UNIT_MEANS
 
-    def names(nodes: list[Any]) -> list[str]:
-        return [node.text for node in needed(nodes, {"pi"}) if node.kind == "name"]
+    measured, lagged_by, grouping = list[str](), list[str](), list[str]()
 
-    measured, grouping = [], []
+    def collect(nodes: Iterable[Any], names: list[str]) -> None:
+        for node in nodes:
+            if node.kind == "name":
+                names.append(node.text)
+            elif node.calls(*HISTORIES, *UNIT_MEANS):
+                before_bar = 2 if node.calls("lag") else 1
+                collect(node.args[:before_bar], names)
+                collect(node.args[before_bar:], lagged_by)
+            else:
+                collect(node.args, names)
+
     for formula in formulas:
         for structure in structures or [None]:
             plan = read_spec(Spec(formula, residual=structure, **model.arguments()))
-            measured += names(plan.measured())
-            grouping += names([node for group in plan.groups() for node in group])
-    every = dict.fromkeys([*measured, *grouping, *filter(None, [model.weights])])
-    return Needs(list(every), [name for name in grouping if name not in measured])
+            collect(plan.measured(), measured)
+            collect((node for group in plan.groups() for node in group), grouping)
+    units = [*lagged_by, *grouping]
+    every = dict.fromkeys([*measured, *units, *filter(None, [model.weights])])
+    return Needs(list(every), [name for name in units if name not in measured])
 
 
 @dataclass(frozen=True)
@@ -141,7 +152,7 @@ class Means:
     def tables(self, **method: Any) -> Tables:
         if self.emmeans is None:
             return {}
-        stated = lists("--at", self.at, "week=0,12")
+        stated = lists("--at", self.at, "week=0,12", extend=True)
         at = {name: list(map(value_of, values)) for name, values in stated.items()}
         grid = given(at=at or None, average=self.average, trend=self.trend)
         means = cache(lambda result: result.emmeans(self.emmeans, **grid, **method))

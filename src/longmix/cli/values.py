@@ -24,15 +24,22 @@ def value_of(text: str) -> int | float | str:
     return float(text) if is_float else text
 
 
-def lists(flag: str, texts: Sequence[str] | None, example: str) -> dict[str, list[str]]:
-    """NAME=A,B,C as a dict of lists. An item that holds a comma goes in double quotes."""
-    found = {}
+def lists(
+    flag: str, texts: Sequence[str] | None, example: str, *, extend: bool = False
+) -> dict[str, list[str]]:
+    """NAME=A,B,C as a dict of lists. An item that holds a comma goes in double quotes.
+
+    A name may come again only with ``extend``, and then adds to its list.
+    """
+    found: dict[str, list[str]] = {}
     for text in texts or ():
         name, _, items = text.partition("=")
         if not name.strip() or not items.strip():
             raise ModelError(f"{flag} takes a name and its values, as in {example}, not {text!r}.")
         row = next(csv.reader([" ".join(items.splitlines())], skipinitialspace=True))
-        found[name.strip()] = [item.strip() for item in row]
+        if name.strip() in found and not extend:
+            raise _twice(flag, name.strip())
+        found.setdefault(name.strip(), []).extend(item.strip() for item in row)
     return found
 
 
@@ -42,8 +49,14 @@ def held(texts: Sequence[str] | None) -> dict[str, float] | None:
         name, _, number = text.rpartition("=")
         if not name or isinstance(value := value_of(number.strip()), str):
             raise ModelError(f'--hold takes a name and a number, as in "sd(id)=30", not {text!r}.')
+        if name.strip() in found:
+            raise _twice("--hold", name.strip())
         found[name.strip()] = float(value)
     return found or None
+
+
+def _twice(flag: str, name: str) -> ModelError:
+    return ModelError(f"{flag} gives {name} twice. Give it once.")
 
 
 def priors_of(texts: Sequence[str] | None) -> Any:
@@ -56,7 +69,8 @@ def priors_of(texts: Sequence[str] | None) -> Any:
     slots: dict[str, Any] = {}
     for text in stated:
         slot, name, prior = _prior(text)
-        if slot in slots and (name is None or not isinstance(slots[slot], dict)):
+        earlier = slots.get(slot)
+        if slot in slots and (name is None or not isinstance(earlier, dict) or name in earlier):
             raise ModelError(f"--priors gives {slot} twice. Give it once, or once for each name.")
         slots[slot] = prior if name is None else {**slots.get(slot, {}), name: prior}
     return Priors(**slots, base="inla" if "inla" in (texts or ()) else "default")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from datetime import UTC
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 from longmix.arrays import Array, Codes, Mask
 from longmix.design import remarks
+from longmix.design.clocks import Clocks
 from longmix.design.coding import Coding, coded_rows, complete
 from longmix.design.history import learn_history, with_history
 from longmix.design.learning import learn
@@ -70,8 +72,11 @@ class Design:
         return replace(self, parts=parts, nobs=len(chosen), positions=self.kept[chosen])
 
 
-def build(spec: Spec, data: Any) -> Design:
-    """The design for a pandas, polars, Arrow or Dask table, or a dict of arrays."""
+def build(spec: Spec, data: Any, bases: Learnt | None = None) -> Design:
+    """The design for a pandas, polars, Arrow or Dask table, or a dict of arrays.
+
+    For rows in memory, ``bases`` are scales, polynomials and splines to apply and not learn again.
+    """
     plan = _checked_plan(spec)
     if hasattr(type(data), "__dask_graph__"):
         from longmix.design.partitions import whole_units
@@ -80,7 +85,8 @@ def build(spec: Spec, data: Any) -> Design:
         return build_chunks(spec, whole_units(data, plan, nodes))
     nodes = _expressions(plan, column_names(data))
     source = select(data, names_in(nodes))
-    design, tables = _design(spec, plan, nodes, LocalChunks((Table.read(source),)))
+    whole = LocalChunks((Table.read(source),))
+    design, tables = _design(spec, plan, nodes, whole, source.clocks(), bases)
     return replace(design, source=source, positions=tables.map(_kept)[0])
 
 
@@ -88,7 +94,10 @@ def build_chunks(spec: Spec, frames: Chunks[Any]) -> Design:
     """The design for tables that each hold whole top-level units, and stay where they are."""
     plan = _checked_plan(spec)
     nodes = _expressions(plan, frames.map(column_names)[0])
-    return _design(spec, plan, nodes, frames.transform(_read, names_in(nodes)))[0]
+    names, clocks = names_in(nodes), Clocks()
+    for found in frames.map(_clocks, names):
+        clocks |= {name: zone for name, zone in found.items() if clocks.get(name) != UTC}
+    return _design(spec, plan, nodes, frames.transform(_read, names, clocks), clocks)[0]
 
 
 def used_columns(spec: Spec) -> list[str]:
@@ -118,17 +127,26 @@ def _expressions(plan: Plan, available: Collection[Any]) -> list[Node]:
     return nodes
 
 
-def _read(frame: Any, names: list[str]) -> Table:
-    return Table.read(select(frame, names))
+def _clocks(frame: Any, names: list[str]) -> Clocks:
+    return select(frame, names).clocks()
+
+
+def _read(frame: Any, names: list[str], clocks: Clocks) -> Table:
+    return Table.read(select(frame, names).by_clocks(clocks))
 
 
 def _design(
-    spec: Spec, plan: Plan, nodes: list[Node], whole: Chunks[Table]
+    spec: Spec,
+    plan: Plan,
+    nodes: list[Node],
+    whole: Chunks[Table],
+    clocks: Clocks,
+    bases: Learnt | None = None,
 ) -> tuple[Design, Chunks[Table]]:
     total = sum(whole.map(_size))
     if not total:
         raise DataError("The data has no rows.")
-    learnt: Learnt = {}
+    learnt = bases or {}
     for node in nodes:
         if node.calls(*HISTORIES):
             learnt = {**learnt, node.text: learn_history(whole, node, learnt)}
@@ -139,7 +157,7 @@ def _design(
     if not n:
         raise _nothing_left(whole, plan)
     tables = tables.keep([size > 0 for size in sizes])
-    coding = learn(tables, spec, plan, nodes, learnt)
+    coding = learn(tables, spec, plan, nodes, learnt, clocks)
     parts = tables.transform(coded_rows, coding, plan)
     _check_response(parts, coding, n)
     dropped_units = dict.fromkeys(coding.factors, 0)

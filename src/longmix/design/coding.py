@@ -1,12 +1,13 @@
 """What was learnt from the data, and its use on any rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from longmix.arrays import Array, Mask
+from longmix.design.clocks import Clocks
 from longmix.design.column import any_of
 from longmix.design.factors import group_codes
 from longmix.design.history import joined, with_history
@@ -28,7 +29,7 @@ from longmix.design.sites import sites
 from longmix.design.source import column_names, select
 from longmix.design.table import Learnt, Table, bare, inputs
 from longmix.formula import Formula, Node, Random
-from longmix.formula.functions import HISTORIES
+from longmix.formula.functions import HISTORIES, UNIT_MEANS, index_and_unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,7 @@ class Coding:
     variables: dict[str, Variable]
     plan: Plan
     learnt: Learnt
+    clocks: Clocks = field(default_factory=dict)
 
     @property
     def support(self) -> str:
@@ -60,12 +62,24 @@ class Coding:
         return max(self.factors.values(), key=lambda factor: factor.size, default=None)
 
     @property
-    def names_units(self) -> bool:
-        """Whether parameters carry the units' labels, as in y ~ factor(id) with ar1(t | id)."""
+    def named_units(self) -> str | None:
+        """Units whose labels parameters carry, such as id in y ~ factor(id) with ar1(t | id)."""
         withins = [self.residual, *(term.within for term in self.random)]
-        named = {name for name, variable in self.variables.items() if variable.levels}
-        named |= {within.by for within in withins if within and within.by}
-        return bool(self.unit and self.unit.columns and named.issuperset(self.unit.columns))
+        named = {name: len(x.levels) for name, x in self.variables.items() if x.levels}
+        named |= {within.by: len(within.by_labels) for within in withins if within and within.by}
+        units = [self.unit.columns] if self.unit else []
+        for node in needed(self.plan.predictors()):
+            if node.calls(*HISTORIES, *UNIT_MEANS):
+                units.append(tuple(bare(x).text for x in index_and_unit(node)[1]))
+        for columns in filter(None, units):
+            if all(name in named for name in columns):
+                return ":".join(columns)
+            # In site:id, one column may all but tell the units apart.
+            sizes = (x.size for x in self.factors.values() if set(x.columns) == set(columns))
+            finest = max(columns, key=lambda name: named.get(name, 0))
+            if 2 * named.get(finest, 0) > next(sizes, np.inf):
+                return finest
+        return None
 
     def apply(
         self,
@@ -147,10 +161,10 @@ class Coding:
             lagged = inputs(lag.args[0] for lag in lags if lag.calls("lag"))
             optional = {node.text for node in set(lagged) - set(inputs(wanted, HISTORIES))}
             names = [name for name in names if name in present or name not in optional]
-        source = select(data, [*names, *names_in(plan.weightings())])
+        source = select(data, [*names, *names_in(plan.weightings())]).by_clocks(self.clocks)
         table = past = Table.read(source)
         if history is not None and lags:
-            past = joined(select(history, names_in(needed(lags))), source)
+            past = joined(select(history, names_in(needed(lags))).by_clocks(self.clocks), source)
         for lag in lags:
             past = with_history(past, lag, self.learnt, repeats=history is not None)
             table.columns[lag.text] = past.columns[lag.text].take(np.arange(-table.n, 0))

@@ -1,6 +1,7 @@
 """One column of a table, as plain arrays."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,7 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from longmix.arrays import Array, Codes, Mask
+from longmix.design.clocks import by_clock, clock_of
 from longmix.errors import DataError, listing
+from longmix.io.frames import as_column
 from longmix.io.labels import check_not_numbers, text_order
 
 Kind = Literal["number", "date", "boolean", "text", "category"]
@@ -113,6 +116,7 @@ def any_of(*masks: Mask | None) -> Mask | None:
 
 
 def read_column(name: str, series: pd.Series) -> Column:
+    series = as_column(series)
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         return _from_categories(series.array)
@@ -152,17 +156,11 @@ def _from_categories(array: pd.Categorical) -> Column:
 
 
 def _from_dates(series: pd.Series) -> Column:
-    values = _unzoned(series) if series.dtype.kind == "M" else pd.TimedeltaIndex(series).to_numpy()
+    if series.dtype.kind == "M":
+        values = pd.DatetimeIndex(by_clock(series, clock_of(series))).to_numpy()
+    else:
+        values = pd.TimedeltaIndex(series).to_numpy()
     return Column("date", values, any_of(np.isnat(values)))
-
-
-def _unzoned(times: Any) -> NDArray[Any]:
-    """Times in UTC. Local midnights are dates, a whole day apart even where the clocks change."""
-    index = pd.DatetimeIndex(times)
-    if index.tz is None:
-        return index.to_numpy()
-    local = index.tz_localize(None)
-    return (local if local.dropna().is_normalized else index.tz_convert(None)).to_numpy()
 
 
 def _from_objects(name: str, array: Any) -> Column:
@@ -189,14 +187,19 @@ def _typed(name: str, objects: NDArray[Any], found: str) -> NDArray[Any] | None:
     if found == "complex":
         raise DataError(f"{name} holds complex numbers. Use their real parts or their sizes.")
     if found in ("date", "datetime", "datetime64"):
-        return _unzoned(pd.to_datetime(objects, utc=True))
+        return pd.to_datetime(objects, utc=True).tz_convert(None).to_numpy()
     if found in ("timedelta", "timedelta64"):
         return pd.to_timedelta(objects).values
-    if found == "integer":
+    # Databases give identifiers as decimals, which floats would merge.
+    if found == "integer" or (found == "decimal" and all(map(_is_whole, objects))):
         return objects.astype(np.int64) if np.abs(objects).max() < 2**63 else None
     if found in ("floating", "mixed-integer-float", "decimal"):
         return objects.astype(float)
     return objects.astype(bool) if found == "boolean" else None
+
+
+def _is_whole(number: Decimal) -> bool:
+    return number.is_finite() and number == number.to_integral_value()
 
 
 def _from_text(codes: Codes, texts: NDArray[Any]) -> Column:

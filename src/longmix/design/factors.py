@@ -1,22 +1,25 @@
 """Levels of categorical variables and of grouping factors, and each row's place in them."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from longmix.arrays import Array, Codes
 from longmix.design.records import Factor
-from longmix.design.summaries import Tally, tally
-from longmix.design.table import Learnt, Table, bare, name_of, places
+from longmix.design.summaries import Tally, is_categorical, tally
+from longmix.design.table import Learnt, Table, bare, label_text, name_of, places
 from longmix.errors import DataError, suggestion
 from longmix.formula import Node, quote
-from longmix.formula.functions import FACTORS, option
+from longmix.formula.functions import FACTORS, reference
 from longmix.io.labels import check_not_numbers, check_spelling
 from longmix.parallel import Chunks, add_up
 
 _MANY = 500
+_LEADING_ZEROS = re.compile(r"(?<![^:])0+(?=[0-9])")
 
 
 @dataclass(frozen=True)
@@ -55,16 +58,37 @@ def learn_levels(tables: Chunks[Table], node: Node, learnt: Learnt) -> Levels:
     if found.kind == "text" and not node.calls(*FACTORS):
         check_not_numbers(node.text, found.levels.tolist(), found.counts, _as_factor(node))
     labels, counts = found.used.tolist(), found.counts[found.counts > 0].tolist()
-    if (reference := option(node, "ref")) is not None:
-        place = places(np.array([reference], dtype=object), labels)[0]
+    if (first := reference(node)) is not None:
+        place = places(np.array([first], dtype=object), labels)[0]
         if place < 0:
-            raise DataError(
-                f"{bare(node).text} is never {reference!r} in the rows used, so that cannot be "
-                f"its reference. {suggestion(reference, labels)}"
-            )
+            raise no_reference(node, labels)
         labels.insert(0, labels.pop(place))
         counts.insert(0, counts.pop(place))
     return Levels(tuple(labels), tuple(counts))
+
+
+def no_reference(node: Node, labels: list[Any]) -> DataError:
+    return DataError(
+        f"{bare(node).text} is never {reference(node)!r} in the rows used, so that cannot be "
+        f"its reference. {suggestion(reference(node), labels)}"
+    )
+
+
+def check_comparison(tables: Chunks[Table], node: Node, learnt: Learnt) -> None:
+    """Refuse arm == "a" if no label is "a", since that is a slip and would always be false."""
+    other, stated = sorted(node.args, key=lambda side: side.kind == "constant")
+    if stated.kind != "constant" or other.kind == "constant":
+        return
+    if isinstance(stated.value, str) or is_categorical(tables, other, learnt):
+        found = tally(tables, (other,), learnt)
+        label = stated.value
+        if found.kind == "boolean" and not isinstance(label, str):
+            return
+        if places(np.array([label], dtype=object), found.levels)[0] < 0:
+            raise DataError(
+                f"In {node.text}, {other.text} is never {label!r}. "
+                f"{suggestion(label, found.levels)}"
+            )
 
 
 def level_codes(table: Table, node: Node, learnt: Learnt, known: tuple[Any, ...]) -> Codes:
@@ -101,8 +125,24 @@ def group_codes(table: Table, group: tuple[Node, ...], learnt: Learnt, labels: p
     recoded = places(column.levels, labels)
     if (recoded < 0).any():
         unseen = (recoded < 0) & (column.counts > 0)
+        _check_zeros(name_of(group), np.asarray(column.levels)[unseen], labels)
         recoded[unseen] = len(labels) + np.arange(unseen.sum())
     return _recode(column.values, recoded)
+
+
+def _check_zeros(name: str, unseen: NDArray[Any], known: pd.Index) -> None:
+    """Refuse to take 308 for a new unit where the fit has "0308"."""
+    if unseen.dtype != object and known.dtype != object:
+        return
+    plain = {_LEADING_ZEROS.sub("", label_text(label)): label for label in unseen.tolist()}
+    padded = any(text != label_text(label) for text, label in plain.items())
+    for label in map(label_text, known.tolist()):
+        may_match = padded or label.startswith("0") or ":0" in label
+        if may_match and (text := _LEADING_ZEROS.sub("", label)) in plain:
+            raise DataError(
+                f"{name} is {plain[text]!r} in a new row and {label!r} in the fit, which differ "
+                "only in leading zeros. Write it as in the fit, or give a new unit another label."
+            )
 
 
 def _recode(codes: Codes, new: Codes) -> Codes:

@@ -15,6 +15,7 @@ from longmix.design.axes import (
 from longmix.design.column import Column, any_of
 from longmix.design.records import Axis
 from longmix.design.source import Source
+from longmix.design.summaries import is_categorical
 from longmix.design.table import Learnt, Table, name_of
 from longmix.errors import DataError
 from longmix.formula import Node
@@ -24,6 +25,11 @@ from longmix.parallel import Chunks, add_up
 
 def learn_history(tables: Chunks[Table], node: Node, learnt: Learnt) -> Axis:
     index, _ = index_and_unit(node)
+    if node.calls("gap") and is_categorical(tables, index, learnt):
+        raise DataError(
+            f"{node.text} measures time, and {index.text} holds categories. Give it numbers or "
+            "dates."
+        )
     axis = learn_axis(tables, index, learnt, ordered=True, most=None if _by_steps(node) else 0)
     if not _by_steps(node):
         return Axis(axis.levels)

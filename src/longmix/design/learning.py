@@ -1,8 +1,9 @@
 """Learning a coding from the complete rows of every chunk."""
 
 from longmix.design.bases import learn_polynomial, learn_scale, learn_spline
+from longmix.design.clocks import Clocks
 from longmix.design.coding import Coding
-from longmix.design.factors import learn_factor, learn_levels, learn_unit_means
+from longmix.design.factors import check_comparison, learn_factor, learn_levels, learn_unit_means
 from longmix.design.matrices import MOST_EFFECTS, learn_columns, without_intercept
 from longmix.design.plan import Plan
 from longmix.design.records import Columns, Factor, RandomTerm, Spec, Variable, Within
@@ -27,13 +28,15 @@ _LEARNERS = {
 
 
 def learn(
-    tables: Chunks[Table], spec: Spec, plan: Plan, nodes: list[Node], learnt: Learnt
+    tables: Chunks[Table], spec: Spec, plan: Plan, nodes: list[Node], learnt: Learnt, clocks: Clocks
 ) -> Coding:
     """``nodes`` are all the model's expressions, innermost first; ``learnt`` has its lags."""
     learnt = dict(learnt)
     for node in nodes:
-        if node.calls(*_LEARNERS):
+        if node.calls(*_LEARNERS) and node.text not in learnt:
             learnt[node.text] = _LEARNERS[node.value](tables, node, learnt)
+        elif node.kind in ("==", "!="):
+            check_comparison(tables, node, learnt)
     response = learn_response(tables, plan, learnt, spec.event)
     learnt |= _all_levels(tables, plan, learnt)
     factors: dict[str, Factor] = {}
@@ -66,6 +69,7 @@ def learn(
         variables=_variables(tables, plan, learnt),
         plan=plan,
         learnt=learnt,
+        clocks=clocks,
     )
 
 

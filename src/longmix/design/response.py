@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from longmix.arrays import Array, Mask
-from longmix.design.factors import learn_levels, level_codes
+from longmix.design.factors import learn_levels, level_codes, no_reference
 from longmix.design.plan import Plan
 from longmix.design.records import Response
 from longmix.design.summaries import is_categorical, tally
@@ -14,6 +14,7 @@ from longmix.design.table import Learnt, Table, label_text, places
 from longmix.errors import DataError, FormulaError, listing, suggestion
 from longmix.families import CATEGORICAL
 from longmix.formula import Node, quote
+from longmix.formula.functions import reference
 from longmix.io.labels import check_not_numbers
 from longmix.parallel import Chunks
 
@@ -131,7 +132,7 @@ def _categories(
             f"{node.text} has {len(labels):,} categories, and the limit is {MOST_CATEGORIES}. "
             "Merge some, or use a family for measurements."
         )
-    if ordered and "ref" in node.options:
+    if ordered and reference(node) is not None:
         raise FormulaError(f"{node.text} would upset the order of the response. Leave out ref=.")
     if ordered and tally(tables, (node,), learnt).kind == "text":
         example = ", ".join(f'"{label}"' for label in labels[:8])
@@ -148,6 +149,8 @@ def _outcomes(tables: Chunks[Table], node: Node, learnt: Learnt, event: Any) -> 
     found = tally(tables, (node,), learnt)
     labels = [label_text(label) for label in found.used.tolist()]
     answers = [_answer(label) for label in labels]
+    failure = reference(node)
+    unstated = event is None and failure is None
     if None not in answers and (found.kind != "category" or len(labels) > 2):
         labels = [labels[answers.index(answer)] for answer in (0, 1) if answer in answers]
     elif len(labels) > 2:
@@ -156,18 +159,28 @@ def _outcomes(tables: Chunks[Table], node: Node, learnt: Learnt, event: Any) -> 
             f'Merge them, write I({node.text} == "{labels[-1]}"), or use an ordinal or '
             "multinomial family."
         )
-    elif len(labels) == 2 and event is None and found.kind == "text":
+    elif len(labels) == 2 and unstated and (found.kind == "text" or answers == [1, 0]):
         raise DataError(
             f"{node.text} has the values {labels[0]!r} and {labels[1]!r}. Say which is the event, "
-            f'as in event="{labels[1]}".'
+            f'as in event="{labels[0 if answers == [1, 0] else 1]}".'
         )
     if len(labels) < 2:
         raise constant_response(node.text, repr(labels[0]))
+    if failure is not None:
+        (place,) = _outcome_places([failure], tuple(labels))
+        if place < 0:
+            raise no_reference(node, labels)
+        labels = [labels[place], labels[1 - place]]
     if event is None:
         return tuple(labels)
     (place,) = _outcome_places([event], tuple(labels))
     if place < 0:
         raise DataError(f"{node.text} is never event={event!r}. {suggestion(event, labels)}")
+    if failure is not None and place == 0:
+        raise FormulaError(
+            f"{node.text} makes {labels[0]!r} the failure, and event= makes it the event. Leave "
+            "out one of the two."
+        )
     return labels[1 - place], labels[place]
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from longmix.design.clocks import Clocks, by_clock, clock_of
 from longmix.errors import DataError
-from longmix.io.frames import check_columns
+from longmix.io.frames import as_column, check_columns, from_arrow, is_arrow_table
 
 _COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
@@ -26,13 +27,24 @@ class Source:
         plain = {name: series.reset_index(drop=True) for name, series in self.columns.items()}
         return pd.DataFrame(plain, pd.RangeIndex(len(self.index)), copy=False).set_axis(self.index)
 
+    def clocks(self) -> Clocks:
+        """The zone by whose clocks each column of times is read."""
+        times = (name for name, series in self.columns.items() if series.dtype.kind == "M")
+        return {name: clock_of(self.columns[name]) for name in times}
+
+    def by_clocks(self, clocks: Clocks) -> "Source":
+        """The same with times read as those of another table were."""
+        timed = clocks.keys() & self.columns.keys()
+        read = {name: by_clock(self.columns[name], clocks[name]) for name in timed}
+        return Source(self.columns | read, self.index)
+
 
 def column_names(data: Any) -> list[Any]:
     if isinstance(data, pd.DataFrame):
         return data.columns.tolist()
     if isinstance(data, Mapping):
         return list(data)
-    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "select"):
+    if is_arrow_table(data):
         return list(data.column_names if hasattr(data, "column_names") else data.columns)
     remedy = " Read a file with lx.read(path)." if isinstance(data, str) else ""
     raise DataError(
@@ -58,7 +70,8 @@ def select(data: Any, names: Collection[str]) -> Source:
         return Source(columns, data.index)
     if isinstance(data, Mapping):
         return _from_mapping(data, keys)
-    return _from_arrow(data, list(keys))
+    frame = from_arrow(data.select(list(keys)))
+    return Source({name: frame[name] for name in keys}, pd.RangeIndex(len(data)))
 
 
 def _from_mapping(data: Mapping[Any, Any], keys: dict[str, Any]) -> Source:
@@ -88,20 +101,4 @@ def _series(name: str, values: Any) -> pd.Series:
     if isinstance(values, list | tuple) and any(value is None for value in values):
         # Left to itself pandas would make floats of integers, and merge long identifiers.
         return pd.Series(values, dtype=object)
-    return pd.Series(values, copy=True)
-
-
-def _from_arrow(data: Any, names: list[str]) -> Source:
-    import pyarrow as pa
-
-    def nullable(kind: Any) -> Any:
-        return pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None
-
-    chosen = data.select(names)
-    if hasattr(chosen, "to_arrow"):
-        # The order of a polars Categorical is an accident of reading; an Enum's is meant.
-        accidental = [name for name in names if str(chosen[name].dtype).startswith("Categorical")]
-        chosen = chosen.cast(dict.fromkeys(accidental, str)).to_arrow()
-    table = pa.table(chosen).replace_schema_metadata()
-    frame = table.to_pandas(types_mapper=nullable, date_as_object=False)
-    return Source({name: frame[name] for name in names}, pd.RangeIndex(len(data)))
+    return pd.Series(as_column(values), copy=True)

@@ -72,6 +72,13 @@ def option(node: Node, name: str, default: Any = None) -> Any:
     return node.options[name].value if name in node.options else default
 
 
+def reference(node: Node) -> Any:
+    """The level that ref= names, here or in a call within whose order is kept; or None."""
+    if node.calls(*FACTORS, "I", "lag") and not {"ref", "levels"} & node.options.keys():
+        return reference(node.args[0])
+    return option(node, "ref")
+
+
 def constant(node: Node) -> Any:
     """The value of a number, a string, TRUE or FALSE; or the tuple of those in c(...)."""
     if node.calls("c") and not node.options:

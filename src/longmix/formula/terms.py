@@ -39,53 +39,63 @@ def term_label(term: Term) -> str:
 
 
 def summands(node: Node) -> Iterator[Node]:
-    """The operands of a sum, with brackets undone."""
-    if node.kind == "+":
-        for operand in node.args:
+    """The operands of a sum. Brackets are undone, unless they confine the removal of a term."""
+    for operand in node.args if node.kind == "+" else [node]:
+        if operand.kind == "+" and not any(map(_removes_term, operand.args)):
             yield from summands(operand)
-    else:
-        yield node
+        else:
+            yield operand
+
+
+def _removes_term(node: Node) -> bool:
+    return node.kind == "-" and node.args[0].kind != "constant"
 
 
 def expand(operands: Iterable[Node]) -> Terms:
     """The terms of a sum, which has an intercept unless it says otherwise."""
-    terms = _Expansion().sum(operands, {frozenset(): ()})
-    return Terms(tuple(sorted(terms.values(), key=len)))
+    expansion = _Expansion()
+    terms = sorted(expansion.sum(operands).values(), key=len)
+    return Terms(((), *terms) if expansion.intercept else tuple(terms))
 
 
 class _Expansion:
-    """Counts the products that it forms, so that no short text can take long."""
+    """Counts the products that it forms, so that no short text can take long.
+
+    As in R, 0 and 1 are no terms. The last of them, in any brackets, settles the intercept.
+    """
 
     def __init__(self) -> None:
-        self.products = 0
+        self.products, self.intercept, self.removing = 0, True, False
 
-    def sum(self, operands: Iterable[Node], terms: _Set) -> _Set:
+    def sum(self, operands: Iterable[Node]) -> _Set:
+        terms: _Set = {}
         for operand in operands:
             removed = operand.kind == "-"
             node = operand.args[0] if removed else operand
-            if node.text == "0" and node.kind == "constant":
-                removed, node = not removed, Node("constant", "1", 1)
+            self.removing ^= removed
             for key, term in self.terms(node).items():
                 if removed:
                     terms.pop(key, None)
                 else:
                     terms.setdefault(key, term)
-            _check_count(len(terms), node)
+            self.removing ^= removed
+            _check_count(len(terms) + self.intercept, node)
         return terms
 
     def terms(self, node: Node) -> _Set:
         if node.kind in ("name", "call"):
             return {frozenset([node]): (_factor(node),)}
-        if node.kind == "constant" and node.text == "1":
-            return {frozenset(): ()}
+        if node.kind == "constant" and node.text in ("0", "1"):
+            self.intercept = (node.text == "1") != self.removing
+            return {}
         if node.kind == "+":
-            return self.sum(summands(node), {})
+            return self.sum(summands(node))
         if node.kind == "^":
             return self.power(node)
         if node.kind not in ("*", ":", "/", "%in%"):
             raise Misplaced(_not_a_term(node), node.at)
         left, right = map(self.terms, node.args)
-        if frozenset() in right and node.kind == "/":
+        if not left or not right:
             raise Misplaced(_not_a_term(node), node.at)
         if node.kind == ":":
             return self.product(left, right, node)
@@ -99,7 +109,7 @@ class _Expansion:
         base, exponent = self.terms(node.args[0]), node.args[1].value
         if type(exponent) is not int or exponent < 1:
             raise Misplaced("After ^ comes the order of interactions, such as 2.", node.args[1].at)
-        if len(base) == 1 and exponent > 1:
+        if len(base) < 2 and exponent > 1:
             # R would silently fit x alone.
             raise Misplaced(f"For a power, write I({node.text}).", node.at)
         terms = base

@@ -44,7 +44,11 @@ def to_pandas(values: Any) -> Any:
     """Arrow values for a table to copy, where a gap does not turn integers into floats."""
     if values.type == pa.float64() or (values.type == pa.int64() and not values.null_count):
         return np.asarray(values)
-    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    nullable = {
+        pa.int64(): pd.Int64Dtype(),
+        pa.uint64(): pd.UInt64Dtype(),
+        pa.bool_(): pd.BooleanDtype(),
+    }
     return values.to_pandas(types_mapper=nullable.get if values.null_count else None)
 
 
@@ -53,7 +57,9 @@ def without_codes(numbers: Any, options: Options) -> Any:
     codes = [float(mark) for mark in options.na if not strays([mark])]
     if not codes:
         return numbers
-    coded = pc.is_in(numbers.cast(pa.float64(), safe=False), pa.array(codes, pa.float64()))
+    # In single precision 999.9 is another number.
+    kind = pa.float32() if numbers.type == pa.float32() else pa.float64()
+    coded = pc.is_in(numbers.cast(kind, safe=False), pa.array(codes, kind))
     return blanked(numbers, coded)
 
 
@@ -77,7 +83,8 @@ def _plain_numbers(block: Grid, notation: Notation, options: Options) -> dict[st
 
 
 def _without_missing(column: Grid, options: Options) -> Grid:
-    marks = options.na if column.name in options.text else [*options.na, *MISSING]
+    na = options.for_column(column.name).na
+    marks = na if column.name in options.text else [*na, *MISSING]
     return replace(column, cells=_masked(column.cells, marks))
 
 

@@ -54,6 +54,7 @@ def _days(column: Grid, dates: pd.Series, labels: pd.Series, dayfirst: bool | No
     readings = {first: _parse(words[numeric], formats) for first, formats in _ORDERS.items()}
     if dayfirst is None:
         dayfirst = _order(column, readings, labels, mixed=not numeric.all())
+        _check_year_last(column, dates, readings[dayfirst], labels)
     return days.fillna(readings[dayfirst])
 
 
@@ -82,6 +83,25 @@ def _order(column: Grid, readings: dict[bool, pd.Series], labels: pd.Series, mix
             f"could be day-first or month-first. {remedy}"
         )
     return not only_month.any()
+
+
+def _check_year_last(column: Grid, dates: pd.Series, days: pd.Series, labels: pd.Series) -> None:
+    """Refuse 24-01-15 where every date could start with its year.
+
+    That is rare with slashes or dots, which are doubted only if it draws the dates together.
+    """
+    short = dates.where(dates.str.fullmatch(r"\d\d\D\d\d\D\d\d").astype(bool))
+    if short.hasnans:
+        return
+    by_year = _parse(short.str.replace(r"\D", " ", regex=True), ("%y %m %d",))
+    if by_year.hasnans or (by_year == days).all():
+        return
+    if "-" in dates[0] or by_year.max() - by_year.min() < days.max() - days.min():
+        raise DataError(
+            f"The dates in {column.name!r}, such as {column.locate(labels[0])}, could start or end "
+            "with the year. Write years in four digits, or if they come last, state the order "
+            "with dayfirst= (--dayfirst or --monthfirst)."
+        )
 
 
 def _clocks(clocks: pd.Series) -> pd.Series:

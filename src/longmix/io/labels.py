@@ -8,6 +8,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -38,8 +40,8 @@ def embedded_numbers(labels: Sequence[str]) -> Array | None:
     """The numbers in labels such as "Week 2" and "Week 12", if they differ in nothing else."""
     least, most = min(labels), max(labels)
     shared = next((i for i, letter in enumerate(least[:200]) if letter != most[i]), len(least))
-    # A hyphen is a sign at the start or after a space, and a separator elsewhere.
-    prefix = re.sub(r"(?:(?<!\S)-)?(?:[0-9]+\.?[0-9]*)?$", "", least[: min(shared, 200)])
+    # A hyphen is a sign at the start or after a space, dot or underscore, and else a separator.
+    prefix = re.sub(r"(?:(?<![^\s._])-)?(?:[0-9]+\.?[0-9]*)?$", "", least[: min(shared, 200)])
     first = re.match(r"-?[0-9]{1,200}(?:\.[0-9]+)?", labels[0][len(prefix) :])
     if first is None:
         return None
@@ -81,6 +83,43 @@ def _by_numbers(labels: list[str]) -> Codes:
         keys = [*numbers[first[rows] + np.arange(k)[::-1, None]], pattern[rows]]
         order[rows[np.argsort(pattern[rows], kind="stable")]] = rows[np.lexsort(keys)]
     return order
+
+
+def merged_categories(name: str, parts: Sequence[pd.CategoricalDtype]) -> Any:
+    """The type of a column that comes in parts: categories in the one order that fits them all.
+
+    Where there is no such order, unordered categories become plain objects.
+    """
+    first, ordered = parts[0].categories, any(part.ordered for part in parts)
+    if all(part.categories.equals(first) for part in parts):
+        return pd.CategoricalDtype(first, ordered)
+    orders = [part.categories for part in parts]
+    labels = first.append(orders[1:]).unique()
+    # Left to itself pandas sorts categories, and would have sorted those of the whole.
+    sortable = labels.dtype.kind in "iuf" or not (ordered or "mixed" in labels.inferred_type)
+    if sortable and all(order.is_monotonic_increasing for order in orders):
+        return pd.CategoricalDtype(labels.sort_values(), ordered)
+    if (merged := _only_order(orders)) is not None:
+        return pd.CategoricalDtype(merged, ordered)
+    if ordered:
+        raise DataError(
+            f"The parts of {name} do not settle one order for {listing(map(repr, labels), 8)}. "
+            "Give them all the same ordered categories."
+        )
+    return np.dtype(object)
+
+
+def _only_order(orders: list[pd.Index]) -> list[Any] | None:
+    """The order that keeps each of ``orders``, or None if there are none or several."""
+    steps = {step for order in orders for step in pairwise(order)}
+    sorter = TopologicalSorter[Any]({label: () for order in orders for label in order})
+    for earlier, later in steps:
+        sorter.add(later, earlier)
+    try:
+        merged = list(sorter.static_order())
+    except CycleError:
+        return None
+    return merged if steps.issuperset(pairwise(merged)) else None
 
 
 def check_spelling(name: str, labels: Iterable[Any], remedy: str) -> None:

@@ -13,6 +13,8 @@ from longmix.io.grid import SAMPLE, Grid, blanked, try_cast
 
 _SPACES = " \u00a0\u202f\u2009'’"
 _WITNESSES = 50
+# Answers such as 1,2 or 21,24 may list codes, so they do not show that 1.234 is in the thousands.
+_CODE_LIST = r"^(\d\d?|([1-9]|1\d),[1-9]\d?|[1-9]\d,[1-9]\d)$"
 
 
 def _pattern(mark: str, group: str) -> str:
@@ -35,12 +37,14 @@ def find_notation(columns: Iterable[Grid], sep: str | None, decimal: str | None)
     """Judge by the first rows of the first columns that fit only one mark, and by the separator."""
     if decimal is not None:
         return Notation(decimal, decimal)
-    fits = (_marks(column.cells) for column in islice(columns, SAMPLE))
-    shown = set(islice((marks[0] for marks in fits if len(marks) == 1), _WITNESSES))
+    fits = ((_marks(column.cells), column.cells) for column in islice(columns, SAMPLE))
+    witnesses = list(islice(((m[0], cells) for m, cells in fits if len(m) == 1), _WITNESSES))
+    shown = {mark for mark, _ in witnesses}
     if shown == {"."}:
         return Notation(".", ".")
     if shown == {","}:
-        return Notation("," if sep == ";" else None, ",")
+        lists = (_all(pc.match_substring_regex(cells, _CODE_LIST)) for _, cells in witnesses)
+        return Notation("," if sep == ";" and not all(lists) else None, ",")
     # Semicolons are how spreadsheets save where the comma is the decimal mark.
     if sep == ";":
         return Notation(None, None if shown else ",")

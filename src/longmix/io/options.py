@@ -1,9 +1,10 @@
 """What a user can say about a file that the file does not say itself."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from longmix.errors import DataError
+from longmix.io.labels import strays
 from longmix.io.wide_names import names_identifier
 
 
@@ -46,6 +47,12 @@ class Options:
     def identifies(self, name: str) -> bool:
         stated = name.casefold() in map(str.casefold, self.identifiers)
         return name not in self.numeric and (stated or names_identifier(name))
+
+    def for_column(self, name: str) -> "Options":
+        """The options for one column: where 99 marks a missing score, it is still a subject."""
+        if not self.na or not self.identifies(name):
+            return self
+        return replace(self, na=[mark for mark in self.na if strays([mark]) or float(mark) < 0])
 
 
 def _is_separator(sep: object) -> bool:

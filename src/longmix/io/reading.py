@@ -50,7 +50,8 @@ def read(
     dayfirst : bool, optional
         Whether 01/02/2024 is the first of February.
     na : str, number or list, optional
-        Further values that mean missing, such as -99.
+        Further values that mean missing, such as -99. In a column named like ``id`` or
+        ``subject``, numbers from 0 up stay labels, unless ``numeric`` names the column.
     text : str or list of str, optional
         Columns to keep as typed. Only empty cells and those in ``na`` are missing.
     numeric : str or list of str, optional

@@ -9,7 +9,7 @@ import pandas as pd
 
 from longmix.errors import DataError, listing, suggestion
 from longmix.io.frames import Names, as_frame, as_names, check_columns
-from longmix.io.labels import embedded_numbers, text_order
+from longmix.io.labels import embedded_numbers, merged_categories, text_order
 from longmix.io.wide_layout import ISO_DATE, wide_layout
 
 MOST_WIDE_CELLS = 200_000_000
@@ -93,7 +93,7 @@ def to_long(data: Any, unit: Names, index: str, values: Names = None) -> pd.Data
     for measure, found in layout.items():
         starts = _starts(found, places, n, m)
         rows = np.where(starts < 0, -1, starts + np.arange(n)[:, None]).ravel()
-        made[measure] = _take(_stack(table[list(found)]), rows)
+        made[measure] = _take(_stack(measure, table[list(found)]), rows)
     repeated = table[kept].take(np.repeat(np.arange(n), m)).reset_index(drop=True)
     return pd.concat([repeated, pd.DataFrame(made)], axis=1)
 
@@ -183,15 +183,14 @@ def _starts(found: dict[str, str], places: dict[str, int], n: int, m: int) -> np
     return starts
 
 
-def _stack(table: pd.DataFrame) -> pd.Series:
+def _stack(measure: str, table: pd.DataFrame) -> pd.Series:
     """One column under another. An empty one has no say in the type."""
     if set(table.dtypes) in ({np.dtype(float)}, {np.dtype(int)}):
         return pd.Series(table.to_numpy().ravel("F"), copy=False)
     columns = [column for _, column in table.items()]
     filled = [column for column in columns if column.notna().any()] or columns
     if all(isinstance(column.dtype, pd.CategoricalDtype) for column in filled):
-        labels = dict.fromkeys(label for column in filled for label in column.cat.categories)
-        common = pd.CategoricalDtype(list(labels), ordered=filled[0].cat.ordered)
+        common = merged_categories(measure, [column.dtype for column in filled])
         return pd.concat([column.astype(object) for column in columns]).astype(common)
     blank = pd.Series(_take(filled[0], np.full(len(filled[0]), -1)))
     return pd.concat([column if column.notna().any() else blank for column in columns])

@@ -15,7 +15,8 @@ import pyarrow as pa
 from longmix.errors import DataError, LongmixWarning, listing
 from longmix.io.cells import interpret, to_pandas, without_codes
 from longmix.io.extras import require
-from longmix.io.grid import Grid
+from longmix.io.frames import ROW_NUMBERS, without_accidental_order
+from longmix.io.grid import Grid, try_cast
 from longmix.io.labels import printed
 from longmix.io.numbers import whole_as_integers
 from longmix.io.options import Options
@@ -39,9 +40,10 @@ def read_typed(source: Source, options: Options) -> pd.DataFrame:
         if name in table:
             raise DataError(f"{source.name} has several columns named {name!r}. Rename them.")
         if options.needs(name):
-            column = _clean(name, column, options, narrow=source.format != "parquet")
+            own = options.for_column(name)
+            column = _clean(name, column, own, narrow=source.format != "parquet")
             if labels.get(name) and name not in options.numeric:
-                column = _labelled(pd.Series(column, name=name), labels[name], options)
+                column = _labelled(pd.Series(column, name=name), labels[name], own)
         table[name] = column
     return pd.DataFrame(table)
 
@@ -49,19 +51,26 @@ def read_typed(source: Source, options: Options) -> pd.DataFrame:
 def _parquet(source: Source, options: Options) -> tuple[Columns, Labels]:
     import pyarrow.parquet
 
-    table = pyarrow.parquet.ParquetFile(pa.BufferReader(source.content)).read()
+    file = pyarrow.parquet.ParquetFile(pa.BufferReader(source.content))
+    table = without_accidental_order(file.read())
     columns = []
     for name, values in zip(table.column_names, table.columns, strict=True):
-        if pa.types.is_decimal(values.type):
-            values = values.cast(pa.float64())
+        if pa.types.is_decimal(values.type) or pa.types.is_integer(values.type):
+            values = _exact(values)
         elif pa.types.is_date(values.type):
             values = values.cast(pa.timestamp("us"))
-        elif pa.types.is_signed_integer(values.type):
-            values = values.cast(pa.int64())
-        # pandas stores a filtered table's row numbers under this name.
-        if not name.startswith("__index_level_"):
+        if not name.startswith(ROW_NUMBERS):
             columns.append((name, to_pandas(values)))
     return columns, {}
+
+
+def _exact(numbers: Any) -> Any:
+    """Integers or decimals in a type that keeps long identifiers apart."""
+    if (integers := try_cast(numbers, pa.int64())) is not None:
+        return integers
+    if pa.types.is_integer(numbers.type):
+        return numbers
+    return numbers.cast(pa.float64() if numbers.type.scale else pa.string())
 
 
 def _readstat(source: Source, options: Options) -> tuple[Columns, Labels]:
@@ -74,6 +83,8 @@ def _readstat(source: Source, options: Options) -> tuple[Columns, Labels]:
     table, meta = getattr(readstat, _READSTAT[source.format])(
         BytesIO(source.content), dates_as_pandas_datetime=True, encoding=options.encoding
     )
+    single = [name for name, kind in meta.readstat_variable_types.items() if kind == "float"]
+    table = table.astype(dict.fromkeys(single, np.float32)) if single else table
     formats, keys = meta.value_labels, meta.variable_to_label
     if source.format == "sas" and source.path is not None:
         # SAS keeps value labels in a catalogue beside the data.
@@ -120,19 +131,25 @@ def _floats(values: Any) -> np.ndarray:
 def _clean(name: str, column: Any, options: Options, narrow: bool) -> Any:
     """A column under the options that apply to it. Stored text stays text unless asked."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        unwanted = [label for label in column.cat.categories if str(label) in options.na]
+        unwanted = [
+            label for label in column.cat.categories if {str(label), printed(label)} & {*options.na}
+        ]
         return column.cat.remove_categories(unwanted)
-    if column.dtype.kind in "if":
+    if column.dtype.kind in "iuf":
         values = pa.array(column, from_pandas=True)
         values = values.cast(pa.int64()) if column.dtype.kind == "i" else values
         values = without_codes(values, options)
-        values = whole_as_integers(values) if narrow else values
+        values = whole_as_integers(_widened(values)) if narrow else values
         return to_pandas(values.cast(pa.string()) if name in options.text else values)
     if pd.api.types.infer_dtype(column) != "string":
         return column
     cells = pa.chunked_array([column.str.strip().fillna("").tolist()], pa.string())
     as_stored = options if name in options.numeric else replace(options, text=[name])
     return interpret(Grid([name], cells, np.arange(len(cells)) + 1), as_stored)[name]
+
+
+def _widened(numbers: Any) -> Any:
+    return numbers.cast(pa.float64()) if numbers.type == pa.float32() else numbers
 
 
 def _labelled(column: pd.Series, labels: Mapping[Any, str], options: Options) -> pd.Series:

@@ -6,7 +6,14 @@ from itertools import combinations
 
 from longmix.errors import DataError, listing, suggestion
 from longmix.io.frames import Names, as_names
-from longmix.io.wide_names import Series, find_series, occasions_in, occasions_of
+from longmix.io.wide_names import (
+    Series,
+    find_series,
+    looks_like_occasion,
+    names_time,
+    occasions_in,
+    occasions_of,
+)
 
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -30,17 +37,23 @@ def wide_layout(columns: Sequence[str], index: str, values: Names) -> Layout:
             "values= (--values): values='bp' finds bp_before and bp_after. Or list its columns."
         )
     if not listed and len(series) == len(nameless) == 1:
-        return {"value": occasions_in(nameless[0])}
-    unnamed = occasions_in(nameless[0]) if len(measures) == len(nameless) == 1 else {}
-    layout = {m: found or unnamed for m, found in _share_out(columns, measures, index).items()}
+        layout: Layout = {"value": {}}
+    else:
+        layout = _share_out(columns, measures, index)
+    if len(layout) == len(nameless) == 1 and not any(layout.values()):
+        found = occasions_in(nameless[0])
+        _check_none_left({"": found}, columns)
+        return dict.fromkeys(layout, found)
     _check_layout(layout, columns, series, guessed=not listed)
+    _check_none_left(layout, columns)
     return layout
 
 
 def _listed_layout(columns: list[str], index: str) -> Layout:
     """Columns that the user lists, as the measures that their names give or else as one."""
     series = find_series(columns)
-    if sum(len(one.columns) for one in series) == len(columns):
+    mixed = sum(names_time(one.stem) for one in series) > 1
+    if sum(len(one.columns) for one in series) == len(columns) and not mixed:
         return wide_layout(columns, index, None)
     return {"value": {column: column for column in columns}}
 
@@ -92,6 +105,20 @@ def _in_any_case(
                     f"may not hold {measure}. Spell it {column!r}, or give it another name."
                 )
     return found
+
+
+def _check_none_left(layout: Layout, columns: Sequence[str]) -> None:
+    """Refuse to make a covariate of what may be an occasion that is spelt another way."""
+    taken = {column for found in layout.values() for column in found}
+    left = [column for column in columns if column not in taken]
+    near = _near(left, list(layout))
+    for measure, found in layout.items():
+        for column in near[measure.casefold()]:
+            if looks_like_occasion(column, measure):
+                raise DataError(
+                    f"{column!r} may be an occasion, but is not spelt like {next(iter(found))!r}. "
+                    "Rename it, or list the measure's columns in values= (--values)."
+                )
 
 
 def _check_layout(

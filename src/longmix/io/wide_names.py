@@ -19,6 +19,9 @@ _NUMBERED = re.compile(
     rf"(.*?)(?:[._ -]((?:{_TIME_WORDS})s?|[tvwdm]))?[._ -]??({_NUMBER})", re.IGNORECASE
 )
 _WORD_AND_NUMBER = re.compile(rf"([^\W\d_]*)[._ -]??({_NUMBER})([^\W\d_]*)")
+_ANY_OCCASION = re.compile(
+    rf"(?:[._ -]*(?:{_TIME_WORDS})s?|[._ -]+[tvwdm]?)[._ -]*\d[\d._, -]*", re.IGNORECASE
+)
 _IDENTIFIER = re.compile(
     r"(?i:(.*[\W_]|p|pat)?id|(u?subj(ect)?|patient|participant|person)[\W_]?(id|no|nr|number)?)"
     r"|.*[a-z](ID|Id)"
@@ -46,11 +49,30 @@ def names_identifier(name: str) -> bool:
 
 def find_series(columns: Iterable[object]) -> list[Series]:
     """Every set of two or more columns that differ only in a closing number."""
-    found: dict[tuple[str, str], list[str]] = {}
+    found: dict[tuple[str, str], list[re.Match[str]]] = {}
     for column in map(str, columns):
         if match := _NUMBERED.fullmatch(column):
-            found.setdefault((match[1], match[2] or ""), []).append(column)
-    return [Series(*key, tuple(names)) for key, names in found.items() if len(names) > 1]
+            stem = match[1].casefold() if names_time(match[1]) else match[1]
+            found.setdefault((stem, (match[2] or "").casefold()), []).append(match)
+    return [
+        Series(alike[0][1], alike[0][2] or "", tuple(match[0] for match in alike))
+        for alike in found.values()
+        if len(alike) > 1
+    ]
+
+
+def names_time(word: str) -> bool:
+    """Whether a word is one such as "Week" or "visit". A single letter may be a measure."""
+    return len(word) > 1 and _TIME_WORD.fullmatch(word) is not None
+
+
+def looks_like_occasion(column: str, measure: str) -> bool:
+    """Whether a name is ``measure``, which may be empty, and an occasion in any spelling."""
+    name, measure = column.casefold(), measure.casefold()
+    if not measure and name.startswith("age"):
+        return False
+    rests = {name.removeprefix(measure), name.removesuffix(measure)} - {name} if measure else {name}
+    return any(map(_ANY_OCCASION.fullmatch, rests))
 
 
 def occasions_of(measure: str, columns: Sequence[str], index: str) -> dict[str, str]:
@@ -75,11 +97,34 @@ def occasions_of(measure: str, columns: Sequence[str], index: str) -> dict[str, 
     }
     numbered = {c: m for c, rest in labels.items() if (m := _WORD_AND_NUMBER.fullmatch(rest))}
     words = {(match[1] + match[3]).casefold() for match in numbered.values()}
+    if len(words) == 1 and (word := min(words)):
+        # Beside bp_week4, "bp week8" and bpweek12 are visits too. But bpm1 is not bp_m1.
+        for column in (column for column in columns if column not in labels):
+            joined = column[len(measure) :] if column.startswith(measure) and word[1:] else ""
+            match = _WORD_AND_NUMBER.fullmatch(parts[column][1] if column in parts else joined)
+            if match and (match[1] + match[3]).casefold() == word:
+                labels[column], numbered[column] = match[0], match
     if commonest == ".":
         shared = len(numbered) == len(labels) and words == {index.casefold()}
     else:
         shared = len(numbered) > 1 and len(words) == 1
-    return {column: match[2] for column, match in numbered.items()} if shared else labels
+    return _numbers(numbered, 2) if shared else labels
+
+
+def _numbers(matches: dict[str, re.Match[str]], group: int) -> dict[str, str]:
+    """Each column's number, with a hyphen that only parts it from a word left out.
+
+    That is so in week-1, week-2 and in week-0, week4, but not in week-1, week0 or in Day -1.
+    """
+    numbers = {column: match[group] for column, match in matches.items()}
+    attached = [
+        column
+        for column, match in matches.items()
+        if match[group][0] == "-" and re.search(r"[^._ -]$", match.string[: match.start(group)])
+    ]
+    if len(attached) == len(numbers) or "-0" in numbers.values():
+        numbers |= {column: numbers[column][1:] for column in attached}
+    return numbers
 
 
 def _split(column: str, measure: str) -> tuple[str, str] | None:
@@ -99,10 +144,7 @@ def _split(column: str, measure: str) -> tuple[str, str] | None:
 def occasions_in(series: Series) -> dict[str, str]:
     """The columns of a series, each with its number."""
     matches = map(_NUMBERED.fullmatch, series.columns)
-    numbers = {match[0]: match[3] for match in matches if match}
-    if all(number.startswith("-") for number in numbers.values()):
-        return {column: number[1:] for column, number in numbers.items()}
-    return numbers
+    return _numbers({match[0]: match for match in matches if match}, 3)
 
 
 def wide_hint(

@@ -6,6 +6,7 @@ import numpy as np
 
 from longmix.covariance import Block, Residual
 from longmix.design import Coding, Design, Spec, build
+from longmix.design.clocks import Clocks
 from longmix.design.table import label_text
 from longmix.errors import ModelError
 from longmix.families import get_family
@@ -15,6 +16,7 @@ from longmix.storage.absent import DesignWithoutRows, NoChunks
 from longmix.storage.archive import Record
 from longmix.storage.codings import coding_record, restored_coding
 from longmix.storage.rows import restored_rows, rows_record
+from longmix.storage.tables import restored_zone, zone_record
 
 _TYPED = (
     "formula",
@@ -40,7 +42,7 @@ def restored_spec(record: Record) -> Spec:
 def design_record(model: Model, design: Design, rows: bool) -> Record:
     """The entries ``model`` and ``data``, and then ``rows``, or ``coding`` and ``scales``."""
     coding = design.coding
-    record = {
+    record: Record = {
         "model": spec_record(coding.spec),
         "data": {
             "rows_used": design.nobs,
@@ -50,18 +52,22 @@ def design_record(model: Model, design: Design, rows: bool) -> Record:
             "warnings": design.warnings,
         },
     }
+    if coding.clocks:
+        record["data"]["clocks"] = [
+            (name, x and zone_record(x)) for name, x in coding.clocks.items()
+        ]
     if rows:
         assert design.source is not None
         return record | {"rows": rows_record(design.source, coding)}
     check_anonymous(coding, "a file")
-    return record | {"coding": coding_record(coding), "scales": _scales_record(model)}
+    return record | {"coding": coding_record(coding, design.nobs), "scales": _scales_record(model)}
 
 
 def check_anonymous(coding: Coding, what: str) -> None:
     """Refuse to make ``what`` without rows, if the units' labels would be in it even so."""
-    if coding.unit is not None and coding.names_units:
+    if units := coding.named_units:
         raise ModelError(
-            f"This model has a parameter for each level of {coding.unit.name}, so its tables name "
+            f"This model has a parameter for each level of {units}, so its tables name "
             f"the units, which {what} without rows must not. Relabel them, and keep the rows."
         )
 
@@ -69,12 +75,14 @@ def check_anonymous(coding: Coding, what: str) -> None:
 def restored_design(record: Record) -> Design:
     spec, data = restored_spec(record["model"]), record["data"]
     remarks: Record = {"notes": tuple(data["notes"]), "warnings": tuple(data["warnings"])}
+    zones = data.get("clocks", ())
+    clocks: Clocks = {name: None if zone is None else restored_zone(zone) for name, zone in zones}
     if "rows" in record:
-        return replace(build(spec, restored_rows(record["rows"])), **remarks)
+        design = build(spec, restored_rows(record["rows"]))
+        return replace(design, coding=replace(design.coding, clocks=clocks), **remarks)
     counts = data["rows_used"], data["rows_dropped"], dict(data["units_dropped"])
-    return DesignWithoutRows(
-        restored_coding(spec, record["coding"]), NoChunks(), *counts, **remarks
-    )
+    coding = replace(restored_coding(spec, record["coding"]), clocks=clocks)
+    return DesignWithoutRows(coding, NoChunks(), *counts, **remarks)
 
 
 def model_without_rows(design: Design, record: Record) -> Model:

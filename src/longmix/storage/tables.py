@@ -86,7 +86,11 @@ def restored_column(record: Record) -> pd.Index:
             left, right = restored_column(record["left"]), restored_column(record["right"])
             return pd.IntervalIndex.from_arrays(left, right, record["closed"])
         case "zoned":
-            return pd.DatetimeIndex(record["values"], tz="UTC").tz_convert(_zone(record["zone"]))
+            zone = restored_zone(record["zone"])
+            # By name, pandas takes the zone from the library that it prefers.
+            return pd.DatetimeIndex(record["values"], tz="UTC").tz_convert(
+                getattr(zone, "key", zone)
+            )
         case "text":
             labels = pd.Index(np.array([*record["labels"], np.nan], object))
             return labels.take(record["codes"])
@@ -140,6 +144,6 @@ def zone_record(zone: Any) -> str | float | None:
     return name or (None if offset is None else offset.total_seconds())
 
 
-def _zone(saved: str | float) -> str | timezone:
+def restored_zone(saved: str | float) -> ZoneInfo | timezone:
     # pandas also takes the path of a file for a name, which ZoneInfo refuses.
-    return ZoneInfo(saved).key if isinstance(saved, str) else timezone(timedelta(seconds=saved))
+    return ZoneInfo(saved) if isinstance(saved, str) else timezone(timedelta(seconds=saved))
