@@ -170,3 +170,17 @@ def test_a_serial_models_joint_df_are_mmrms_under_any_coding(visit):
         found = fit.anova(kind).iloc[-1]
         # From mmrm's df_md() on the interaction's coefficients.
         assert_allclose([found.den_df, found.statistic], [255.4375, 0.335516], rtol=1e-4)
+
+
+def test_a_number_that_is_also_a_factor_can_be_held():
+    data, formula = cohort(keep=1), "y ~ factor(visit) + arm + arm:visit + (1 | id)"
+    fit = lx.fit(formula, data.assign(visit=data["visit"] + 8))
+    centred = lx.fit(formula, data.assign(visit=data["visit"] - 2)).anova(3)
+    for at in ("mean", {"visit": 10}):
+        assert_allclose(fit.anova(3, at=at).loc["arm"], centred.loc["arm"], rtol=1e-5)
+    assert "outside the data (8 to 12)" in " ".join(fit.anova(3).notes)
+
+
+def test_a_constant_may_come_first():
+    fit = lx.fit("y ~ x", cohort())
+    assert_allclose(fit.test("2 = x"), fit.test("x = 2"))

@@ -185,3 +185,19 @@ def test_short_units_of_other_families_need_only_their_rows_predictors(term, mon
         found.append([fit.coef_table(vcov="cr2"), fit.influence()])
     for slotted, dense in zip(*found, strict=True):
         assert_allclose(slotted, dense, rtol=1e-4, atol=1e-7)
+
+
+def test_thresholds_take_the_summarys_sandwich():
+    data = cohort().assign(grade=lambda d: np.digitize(d["y"], [10, 12]))
+
+    def errors(result, vcov):
+        sections = result.summary(vcov=vcov).sections
+        return next(x.table["se"] for x in sections if x.title == "Thresholds")
+
+    fit = lx.fit("grade ~ x", data, family="ordinal")
+    rows = lx.gee(
+        "grade ~ x", data.reset_index(), family="ordinal", working="independence(1 | index)"
+    )
+    assert_allclose(errors(fit, "cr2"), errors(rows, "cr2"), rtol=1e-5)
+    mixed = lx.fit("grade ~ x + (1 | id)", data, family="ordinal", quadrature=3)
+    assert 0.01 < np.abs(errors(mixed, "cr2") / errors(mixed, "model") - 1).max() < 0.5

@@ -6,7 +6,7 @@ import numpy as np
 
 from longmix.design import Design, Rows
 from longmix.errors import DataError, FormulaError, ModelError
-from longmix.families import CATEGORICAL
+from longmix.families import CATEGORICAL, get_family
 from longmix.gees.equations import Equations
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
@@ -41,6 +41,14 @@ def equations_for(design: Design) -> Equations | MarginalLikelihood:
 
 
 def solve(design: Design) -> Estimate:
+    spec = design.coding.spec
+    family = get_family(spec.family, spec.link)
+    if spec.weights is not None and family.support == "count" and family.dispersion:
+        raise ModelError(
+            f"A {family.name} GEE has no common scale, so its results would depend on the units of "
+            f"weights={spec.weights!r}. For an exposure, add offset(log({spec.weights})) to the "
+            'formula; to count rows unequally, use probability_weights=; or use family="poisson".'
+        )
     return replace(equations_for(design).maximise(), method="gee", loglik=np.nan)
 
 

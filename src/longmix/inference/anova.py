@@ -6,9 +6,12 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from longmix.arrays import Array
-from longmix.design import Block, Coding
+from longmix.design import Block, Coding, Variable
+from longmix.design.column import read_column
+from longmix.design.table import inputs
 from longmix.errors import ModelError, check_choice, listing, suggestion
 from longmix.inference.hypotheses import expand
 from longmix.inference.wald import FTest, Wald
@@ -32,9 +35,25 @@ def term_tests(wald: Wald, kind: Any, at: Any) -> tuple[dict[str, FTest], list[s
     return wald.tests(hypotheses), notes
 
 
+def _covariates(coding: Coding) -> dict[str, Variable]:
+    """The numbers in the fixed effects, with those that are also used as factors."""
+    nodes = [x for x in coding.plan.formula.fixed.factors if x.text not in coding.fixed.categorical]
+    numeric, found = {node.text for node in inputs(nodes)}, {}
+    for name, x in coding.variables.items():
+        if x.fixed and x.levels is None:
+            found[name] = x
+        elif name in numeric:
+            column = read_column(name, pd.Series(x.levels))
+            if column.kind in ("number", "date"):
+                values = column.numbers(name)
+                mean = float(np.average(values, weights=x.counts))
+                found[name] = replace(x, mean=mean, low=values.min(), high=values.max())
+    return found
+
+
 def _values(coding: Coding, at: Any) -> dict[str, float]:
     """Where covariates are held, if not at zero."""
-    means = {name: x.mean for name, x in coding.variables.items() if x.fixed and x.mean is not None}
+    means = {name: x.mean for name, x in _covariates(coding).items() if x.mean is not None}
     if not isinstance(at, Mapping):
         check_choice("at", at, (None, "zero", "mean"))
         return means if at == "mean" else {}
@@ -76,10 +95,10 @@ def _held(coding: Coding, values: dict[str, float]) -> list[str]:
         used = {name for term in terms for name in coding.fixed.variables[term]}
         held = listing(f"{name} = {value:.6g}" for name, value in values.items() if name in used)
         return [f"Lower-order terms are tested at {held}."] if factors else []
-    notes = []
+    notes, covariates = [], _covariates(coding)
     for label in factors:
         note = f"Terms that interact with {label} are tested at {label} = 0"
-        x = coding.variables.get(label)
+        x = covariates.get(label)
         if x and x.low is not None and x.high is not None and not x.low <= 0 <= x.high:
             note += f", which lies outside the data ({x.low:.6g} to {x.high:.6g})"
         notes.append(f'{note}; at="mean" tests them at the mean.')

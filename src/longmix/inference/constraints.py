@@ -16,7 +16,10 @@ _NAME_ENDS = r"(?![\w.:\[(])"
 
 
 def parse_constraints(text: str, names: Sequence[str]) -> tuple[Array, Array]:
-    """L, (r, len(names)), and c, for L coef = c. A side with no "=" equals zero."""
+    """L, (r, len(names)), and c, for L coef = c. A side with no "=" equals zero.
+
+    "10 = a" is read as "a = 10", so that what is estimated is a.
+    """
     if len(text) > _LONGEST:
         raise FormulaError(f"The contrast is over {_LONGEST:,} characters long. Give a matrix.")
     parser = _Parser(text, names)
@@ -26,7 +29,7 @@ def parse_constraints(text: str, names: Sequence[str]) -> tuple[Array, Array]:
             sides = [parser.sum(0)]
             while parser.take("=", "=="):
                 sides.append(parser.sum(0))
-            rows += [left - right for left, right in pairwise(sides)] or sides
+            rows += [a - b if a[:-1].any() else b - a for a, b in pairwise(sides)] or sides
     if parser.tokens:
         raise parser.error("an operator, such as * or =, is missing")
     both = np.array(rows)

@@ -41,42 +41,53 @@ class Shares:
 
 
 def variance_shares(estimate: Estimate) -> Shares:
-    model, n = estimate.model, estimate.design.nobs
+    model = estimate.model
     if model.means:
         raise ModelError("A multinomial model has several linear predictors, so no one ICC or R².")
     sums = estimate.design.parts.map(_sums, model, estimate.beta, estimate.theta)
     sizes, means, squares, variances, noise = zip(*sums, strict=True)
+    n = sum(sizes)
     between = np.average((means - np.average(means, weights=sizes)) ** 2, weights=sizes)
     blocks, random = add_up(variances) * model.scale**2 / n, dict[str, float]()
     for term, variance in zip(model.coding.random, blocks, strict=False):
         random[term.name] = random.get(term.name, 0.0) + float(variance)
     residual = blocks[-1] if model.residual is not None else np.average(noise, weights=sizes)
-    return Shares(float(sum(squares) + n * between) / (n - 1), random, float(residual))
+    df = n - n / max(n, estimate.design.nobs)
+    return Shares(float(sum(squares) + n * between) / df, random, float(residual))
 
 
 def _sums(
     rows: Rows, model: Model, beta: Array, theta: Array
-) -> tuple[int, float, float, Array, float]:
-    """Of X beta, the mean and sum of squares; each block's summed variance; and ``_noise``."""
+) -> tuple[float, float, float, Array, float]:
+    """The count; X beta's mean and sum of squares; each block's summed variance; ``_noise``."""
+    copies = (
+        rows.weights if rows.weights is not None and model.frequency_weights else np.ones(rows.n)
+    )
     variances = []
     for start in range(0, rows.n, _SLAB):
         slab = np.arange(start, min(start + _SLAB, rows.n))
         pieces = zip(all_entries(model, rows, slab, slab), model.split(theta[None]), strict=False)
-        variances.append(np.array([part.values(piece).sum() for part, piece in pieces]))
+        variances.append(np.array([(part.values(x) * copies[slab]).sum() for part, x in pieces]))
     eta = rows.X @ beta
-    noise = 0.0 if model.residual is not None else _noise(rows, model, theta)
-    return rows.n, eta.mean(), eta.var() * rows.n, add_up(variances), noise
+    noise = 0.0 if model.residual is not None else _noise(rows, model, theta, copies)
+    mean = np.average(eta, weights=copies)
+    return copies.sum(), mean, float(copies @ (eta - mean) ** 2), add_up(variances), noise
 
 
-def _noise(rows: Rows, model: Model, theta: Array) -> float:
+def _noise(rows: Rows, model: Model, theta: Array, copies: Array) -> float:
     """The response's own variance on the link scale, at its mean; lognormal under a log link."""
     family, link = model.family, model.family.link
     if family.support in ("binomial", "ordinal") and isinstance(link, Quantile):
         return link.latent_variance
     assert rows.y is not None
-    mean = np.array([rows.y.sum() / (rows.n if rows.trials is None else rows.trials.sum())])
-    others = [x.mean(keepdims=True)[0] for x in other_predictors(model, rows, theta[None])]
-    predictors = [link(mean), *others]
-    variance = family.variance(predictors) * (mean / family.mean(predictors)) ** 2
+    mean = np.array([rows.y @ copies / (copies if rows.trials is None else rows.trials).sum()])
+    predicted = other_predictors(model, rows, theta[None])
+    others = [(x * copies).sum(1) / copies.sum() for x in predicted]
+    # The link is of the mean without structural zeros, which is larger by 1 / (1 - pi).
+    inflation = mean / family.mean([link(mean), *others])
+    predictors = [link(mean * inflation), *others]
+    variance = family.variance(predictors) * inflation**2
+    if family.precision_weights and rows.weights is not None:
+        variance *= np.mean(1 / rows.weights)
     relative = float((variance / link.slope(predictors[0]) ** 2).item())
     return float(np.log1p(relative)) if link.name == "log" else relative

@@ -73,6 +73,8 @@ def default_test(pair: Pair) -> str:
         if large.model.residual is not None:
             return "kenward-roger"
         return "f" if np.isfinite(_den_df(pair)) else "chisq"
+    if large.model.frequency_weights:
+        return "chisq"
     units = min((f.size for f in factors(large.model.coding)), default=large.design.nobs)
     # The mixture errs on the safe side. Off the boundary, each parameter adds to the excess.
     enough = 0 if nesting.edges.count else _UNITS_A_PARAMETER * nesting.others

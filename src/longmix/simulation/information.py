@@ -41,7 +41,7 @@ def expected_information(estimate: Estimate) -> Array:
 def _summed(model: Model, rows: Rows, estimate: Estimate, rng: Generator) -> Array | None:
     """The sum of each row's E[score score'], or None if the grid misses some probability."""
     x = estimate.x
-    copies = rows.weights if _is_multiplied(model, rows) else None
+    copies = rows.weights if model.frequency_weights else None
     rows = rows if copies is None else replace(rows, weights=None)
     draws = draw_responses(model, rows, estimate.beta, estimate.theta, rng, 30)
     total, mass = np.zeros((len(x), len(x))), np.zeros(rows.n)
@@ -86,7 +86,7 @@ def _simulated(estimate: Estimate, rng: Generator) -> Array:
     x = estimate.x
     found, draws = [], int(np.clip(_LEVELS // levels, *_DRAWS))
     # Scores vary less than curvatures, but only an exact and unweighted likelihood equates them.
-    by_scores = estimate.nodes != 1 and not _is_multiplied(model, design.rows)
+    by_scores = estimate.nodes != 1 and not model.frequency_weights
     for _ in range(draws):
         y = draw_design(model, design, estimate.beta, estimate.theta, rng)[0]
         surface = likelihood.surface_for(redrawn(design, y))
@@ -104,7 +104,3 @@ def _simulated(estimate: Estimate, rng: Generator) -> Array:
             f'{model.family.link.name!r}, so it has no expected information. Use kind="observed".'
         )
     return np.mean(finite, axis=0)
-
-
-def _is_multiplied(model: Model, rows: Rows) -> bool:
-    return rows.weights is not None and not model.family.precision_weights

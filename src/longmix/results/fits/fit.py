@@ -130,7 +130,7 @@ class Fit(Profiling, Predicting[FitState], Effects, Output[FitState]):
         self, df: str | None = None, vcov: str | None = None, conf_level: float = 0.95
     ) -> Summary:
         """The model, its data, estimates and cautions. The arguments are ``coef_table``'s."""
-        return summarise_fit(self, self.coef_table(df=df, vcov=vcov, conf_level=conf_level))
+        return summarise_fit(self, self.coef_table(df=df, vcov=vcov, conf_level=conf_level), vcov)
 
     def to_dict(self) -> dict[str, Any]:
         scalars = ("formula", "family", "method", "quadrature", "nobs", "loglik", "aic", "bic")

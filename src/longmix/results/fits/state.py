@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from longmix.arrays import Array, variances_of
+from longmix.arrays import Array
 from longmix.design import Design, Rows
 from longmix.errors import ModelError
 from longmix.estimands.means import MarginalMeans
@@ -88,10 +88,8 @@ class FitState(State):
         return written_thresholds(self.estimate)
 
     def thresholds(self, vcov: str | None = None) -> Table:
-        """With their SEs, which for a likelihood are the model's whatever ``vcov`` is."""
         labels, values, J = self.cut_points
-        se = np.sqrt(variances_of(J, self.estimate.covariance))
-        return noted({"estimate": values, "se": se}, index=labels)
+        return noted({"estimate": values, "se": self.wald(None, vcov).se(J)}, index=labels)
 
     @cached_property
     def shares(self) -> Shares:
@@ -160,10 +158,6 @@ class GeeState(FitState):
         kernel = equations.block.kernel
         theta = unit_variances(kernel, equations.working.alpha)
         return kernel.matrix(theta, rows.residual.sites, True)[0]
-
-    def thresholds(self, vcov: str | None = None) -> Table:
-        labels, values, J = self.cut_points
-        return noted({"estimate": values, "se": self.wald(None, vcov).se(J)}, index=labels)
 
     def _remarks(self) -> list[str]:
         own = [] if self.equations is None else self.equations.remarks()

@@ -13,19 +13,21 @@ if TYPE_CHECKING:
     from longmix.results.fits.gee import GeeFit
 
 
-def summarise_fit(fit: "Fit", coefficients: Table) -> Summary:
+def summarise_fit(fit: "Fit", coefficients: Table, vcov: str | None) -> Summary:
     state = state_of(fit)
     facts = [*model_facts(state.model), *data_facts(state.design), *_fit_facts(fit, state)]
     table = fit.parameters.dropna(axis=1, how="all")
     parameters = Section("Variance parameters", table=table, notes=_shares(state))
     method = "REML" if fit.method == "reml" else "maximum likelihood"
     title = f"{model_kind(state.model).capitalize()}, fitted by {method}"
-    return _summary(state, title, facts, coefficients, parameters)
+    return _summary(state, title, facts, coefficients, parameters, vcov)
 
 
 def summarise_gee(fit: "GeeFit", coefficients: Table, vcov: str | None) -> Summary:
     state = state_of(fit)
-    facts = [("Working" if k == "Residual" else k, v) for k, v in model_facts(state.model)]
+    facts = [
+        ("Working" if k == "Residual" else k, v) for k, v in model_facts(state.model, gee=True)
+    ]
     if weights := state.model.coding.spec.probability_weights:
         facts.append(("Probability weights", weights))
     facts += [*data_facts(state.design), ("Fit", f"QIC {fit.qic:.2f}, CIC {fit.cic:.2f}")]
@@ -40,7 +42,7 @@ def _summary(
     facts: list[tuple[str, str]],
     coefficients: Table,
     parameters: Section,
-    vcov: str | None = None,
+    vcov: str | None,
 ) -> Summary:
     sections = [Section(facts=[*facts, ("Status", _status(state))])]
     if len(coefficients):
