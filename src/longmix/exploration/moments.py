@@ -43,11 +43,11 @@ def residuals(visits: Visits, means: pd.DataFrame) -> Array:
     left = visits.y.copy()
     for g in np.unique(group):
         rows, known = group == g, ~np.isnan(mean[g])
-        left[rows] -= _broken_line(visits.time[rows], time[g, known], mean[g, known])
+        left[rows] -= broken_line(visits.time[rows], time[g, known], mean[g, known])
     return left
 
 
-def _broken_line(at: Array, x: Array, y: Array) -> Array:
+def broken_line(at: Array, x: Array, y: Array) -> Array:
     """The line through points (x, y), continued straight beyond them."""
     if len(x) == 1:
         return np.full(len(at), y[0])
@@ -58,20 +58,26 @@ def _broken_line(at: Array, x: Array, y: Array) -> Array:
 def pairwise_moments(visits: Visits, residual: Array) -> tuple[Array, Array, Codes]:
     """Covariance, correlation and count over the units seen at both of each two occasions.
 
-    Each unit gives its first residual in an occasion. With G groups among a pair's n units, the
-    products about each group's own means are divided by n - G.
+    Each unit gives its first residual in an occasion; where rows tie for first, the sums are their
+    means over the choice of one. With G groups among a pair's n units, the products about each
+    group's own means are divided by n - G.
     """
     m = len(visits.occasions)
-    first = np.flatnonzero(np.diff(visits.unit * m + visits.occasion, prepend=-1))
-    R, seen = np.zeros((2, len(visits.units), m))
-    R[visits.unit[first], visits.occasion[first]] = residual[first]
-    seen[visits.unit[first], visits.occasion[first]] = 1
+    cell = visits.unit * m + visits.occasion
+    starts = np.diff(cell, prepend=-1) != 0
+    first = visits.time == visits.time[starts][np.cumsum(starts) - 1]
+    cell, residual, size = cell[first], residual[first], len(visits.units) * m
+    ties = np.bincount(cell, minlength=size).reshape(-1, m)
+    R = np.bincount(cell, residual, size).reshape(-1, m) / np.maximum(ties, 1)
+    scatter = np.bincount(cell, (residual - R.ravel()[cell]) ** 2, size).reshape(-1, m)
+    seen, tied = 1.0 * (ties > 0), scatter / np.maximum(ties, 1)
     products, squares, pairs, df = np.zeros((4, m, m))
     for g in range(len(visits.groups)):
-        r, s = R[visits.group_of_unit == g], seen[visits.group_of_unit == g]
+        r, s, v = (x[visits.group_of_unit == g] for x in (R, seen, tied))
         n, sums = s.T @ s, r.T @ s
-        products += r.T @ r - sums * sums.T / np.maximum(n, 1)
-        squares += (r * r).T @ s - sums**2 / np.maximum(n, 1)
+        within = v.T @ s * (1 - 1 / np.maximum(n, 1))
+        products += r.T @ r - sums * sums.T / np.maximum(n, 1) + np.diag(within.diagonal())
+        squares += (r * r).T @ s - sums**2 / np.maximum(n, 1) + within
         pairs += n
         df += np.maximum(n - 1, 0)
     # Two points always lie on a line, and a spread that is only rounding has no correlation.

@@ -21,6 +21,9 @@ from longmix.storage.tables import (
     zone_record,
 )
 
+POSITIONS = "row_position"
+"""The name of an index that numbers the rows, in place of one that was left out."""
+
 
 def rows_record(source: Source, coding: Coding) -> Record:
     counted = _counted(coding)
@@ -89,7 +92,7 @@ def _safe_index(source: Source, counted: Collection[str]) -> pd.Index:
     index = source.index
     levels = [index.get_level_values(level) for level in range(index.nlevels)]
     if any(level.name is not None and not _is_column(level, source) for level in levels):
-        return pd.RangeIndex(len(index), name="row_position")
+        return pd.RangeIndex(len(index), name=POSITIONS)
     levels = [_pruned(level, level.name in counted) for level in levels]
     return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from longmix.arrays import Array, Codes
 from longmix.design import Factor, Rows
 from longmix.design.column import Column, read_column
-from longmix.design.table import label_text
+from longmix.design.table import inputs, label_text
 from longmix.errors import ModelError, check_choice, listing
 from longmix.estimands import residuals
 from longmix.exploration.visits import (
@@ -26,7 +26,10 @@ from longmix.results.base import Result, state_of
 from longmix.results.pictures.guesses import guessed_by, guessed_index, histories
 from longmix.results.pictures.point import point
 from longmix.results.prediction_tables import outcomes
+from longmix.simulation.transitions import observed_table
+from longmix.storage.rows import POSITIONS
 
+AS_GIVEN = " (as given)"
 _MOST_DRAWN = 20_000
 _STATE = 'Name a column, or pass it whole: {0}=data["{1}"].'
 
@@ -155,6 +158,16 @@ class Course:
             )
         return given
 
+    def check_single_rows(self, what: str) -> None:
+        """Refuse ``what`` if rows stand for several. GEE's equations take weights as precisions."""
+        precisions = self.is_gee and outcomes(self.model) is None
+        if self.model.frequency_weights and not precisions:
+            raise ModelError(
+                f"{what} needs each response in a row of its own, but {self.coding.spec.weights} "
+                "makes a row stand for several. Repeat each row that many times, and fit without "
+                "weights=."
+            )
+
     def scored(self, predicted: pd.Series | pd.DataFrame) -> Array:
         return predicted.to_numpy(float).reshape(len(predicted), -1) @ self.scores[0]
 
@@ -209,9 +222,14 @@ class Course:
         return point(self.state)
 
     def column(self, name: str) -> Column:
-        """One of the model's columns, over the rows used."""
+        """One of the model's columns, or a variable such as a lag, over the rows used."""
         if name not in self._columns:
-            self._columns[name] = read_column(name, self.design.frame[name]).take(self.design.kept)
+            if name in self.design.frame:
+                column = read_column(name, self.design.frame[name])
+            else:
+                node = next(x for x in inputs(self.coding.plan.predictors()) if x.text == name)
+                column = observed_table(self.design).column(node, self.coding.learnt)
+            self._columns[name] = column.take(self.design.kept)
         return self._columns[name]
 
     def _response_scale(self) -> Scale:
@@ -241,12 +259,26 @@ class Course:
             raise ModelError(
                 f"{name} is missing or infinite in rows that the model used. Fill it in."
             )
+        # A column worked out from another, such as data.week * 7, keeps the other's name.
+        if name in frame and not _same(
+            series.iloc[self.design.kept], frame[name].iloc[self.design.kept]
+        ):
+            name += AS_GIVEN
         return name, column
 
 
+def _same(a: pd.Series, b: pd.Series) -> bool:
+    alike = pd.api.types.is_bool_dtype(a) == pd.api.types.is_bool_dtype(b)
+    return alike and np.array_equal(a.to_numpy(object), b.to_numpy(object))
+
+
 def aligned(argument: str, column: Any, index: pd.Index) -> pd.Series:
-    """A column for these rows: a series by its index, as pandas would, and others by position."""
-    if isinstance(column, pd.Series) and not column.index.equals(index):
+    """A column for these rows: a series by its index, as pandas would, and others by position.
+
+    Rows whose labels were left out of a file can be matched only by position.
+    """
+    labelled = isinstance(column, pd.Series) and not column.index.equals(index)
+    if labelled and (column.index.name == POSITIONS) == (index.name == POSITIONS):
         if column.index.is_unique and index.isin(column.index).all():
             return column.reindex(index)
         raise ModelError(
@@ -258,4 +290,4 @@ def aligned(argument: str, column: Any, index: pd.Index) -> pd.Series:
             f"{argument}= must be a column's name, or a column with a value for each of the "
             f"{len(index):,} rows that the model was given."
         )
-    return pd.Series(column)
+    return pd.Series(column).set_axis(index)

@@ -67,6 +67,7 @@ def diagnostics(course: Course, *, ax: Any = None) -> Figure:
 
 def covariance(course: Course, *, ax: Any = None) -> Figure:
     """The model's covariance is averaged over the units seen at both of each two occasions."""
+    course.check_single_rows("An empirical covariance")
     (unit, labels), occasion, order = course.units, course.occasion, course.order
     names, left = course.occasion_labels, course.scores[0] @ kinds.marginal(course.point)
     m, (empirical, correlation, pairs) = len(names), pairwise_moments(course.visits, left[order])
@@ -105,6 +106,7 @@ def covariance(course: Course, *, ax: Any = None) -> Figure:
 
 def _residuals(course: Course) -> _Residuals:
     """The kind that is standard normal if the model holds, or Pearson's where there is none."""
+    course.check_single_rows("A plot of residuals")
     estimate, at = course.point, _where(course)
     model, n, scores = course.model, course.rows.n, course.scores[0]
     if course.is_gee or model.family.support == "real":
@@ -171,6 +173,7 @@ def _lagged(course: Course) -> tuple[pd.DataFrame, str]:
     Residuals from a unit's fitted effects are negatively correlated even if the model is right.
     Marginal ones, whitened by the unit's whole covariance, are not.
     """
+    course.check_single_rows("An autocorrelation")
     unit, order = course.units[0], course.order
     runs, sample = _runs(order, unit, _LONGEST_RUN if course.model.residual else _MOST_LAGS)
     shared = any(factor.size == 1 for factor in factors(course.coding)) and unit.any()
@@ -218,7 +221,7 @@ def _moments(course: Course, places: Codes) -> tuple[Array, Array]:
     cov = scores @ (cov.reshape(n, K, n, K) @ scores)
     if isinstance(state, GeeState) and state.equations is not None:
         sd = np.sqrt(state.equations.working.scale * cov.diagonal())
-        if rows.weights is not None and not course.model.family.precision_weights:
+        if rows.weights is not None and course.model.frequency_weights:
             sd /= np.sqrt(rows.weights)
         cov = state.correlation(rows) * np.outer(sd, sd)
     return mean.reshape(n, K) @ scores, cov

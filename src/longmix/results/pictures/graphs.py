@@ -44,12 +44,13 @@ def _graph(title: str, course: Course) -> Graph:
         roles.setdefault(parameter.role, []).append(parameter.name)
     others = [Symbol(_ROLES[role], listing(names, 4)) for role, names in roles.items()]
     names, variables = model.coefficient_names, coding.variables
+    apart = " without the structural zeros" if family.inflated else ""
     guessed = course.design.source is None and len(coding.factors) > 1
     return Graph(
         title=title,
         rows=f"{course.design.nobs:,} rows",
         response=Symbol("y", f"{coding.response.name}: {law}"),
-        mean=Symbol(r"\mu", f"its expectation, by the {family.link.name} link"),
+        mean=Symbol(r"\mu", f"its expectation{apart}, by the {family.link.name} link"),
         coefficients=Symbol(r"\beta", listing(names, 5)) if names else None,
         covariates=Symbol("x", listing(variables, 6)) if variables else None,
         others=others,

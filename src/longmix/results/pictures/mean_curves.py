@@ -1,19 +1,20 @@
 """The mean response over time: the model's, through marginal means, and the data's."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, Mask
 from longmix.design import Design
 from longmix.errors import ModelError, listing
 from longmix.estimands.means import MarginalMeans
 from longmix.estimands.response import is_linear
-from longmix.linalg.panels import nests_in
+from longmix.exploration.moments import broken_line
 from longmix.results.pictures.course import Course
+from longmix.results.pictures.movers import Movers, find_movers
 from longmix.tables import Table
 
 _GRID, _MOST_LABELS = 25, 200
@@ -41,31 +42,44 @@ def model_means(course: Course, how: Averaging) -> tuple[pd.DataFrame, str, list
     by = [labels.name] if labels.name in course.coding.variables else []
     if {course.index, *by} & set(held):
         raise ModelError("at= holds other variables. The plot sets the time and the groups itself.")
-    clocks = _clocks(course, {*by, *held})
-    drifting = _drifting(course, {*clocks, *by, *held})
-    grid, settings = _settings(course, clocks, drifting)
-    clocks += drifting
-    design, thinned = _averaged_rows(course, how, {*clocks, *by, *held})
-    at = {**held, **{name: labels.tolist() for name in by}}
-    tables = [_table(course, design, [*clocks, *by], at | own, how) for own in settings]
-    shape = (len(course.scores[0]), len(labels), len(grid))
-    cells = (shape[0], len(labels) if by else 1, -1, len(_COLUMNS))
-    found = np.concatenate([x[_COLUMNS].to_numpy().reshape(cells) for x in tables], axis=2)
-    index = pd.MultiIndex.from_product(
-        [range(shape[0]), range(shape[1]), grid], names=["category", "group", "time"]
-    )
-    found = np.broadcast_to(found, (*shape, len(_COLUMNS))).reshape(len(index), -1)
-    unused = f"The model does not use {labels.name}, so its groups share one mean."
-    cautions = [thinned, unused if labels.name is not None and not by else ""]
-    if drifting:
-        cautions.append(f"The mean at each {course.index} is taken for {listing(drifting)}.")
-    return pd.DataFrame(found, index, _COLUMNS).reset_index(), tables[0].notes[0], cautions
+    movers = find_movers(course, {*by, *held}, how.average in (None, "observed"))
+    names = [*movers.clocks, *movers.drifting, *by]
+    design, thinned = _averaged_rows(course, how, {*names, *held})
+    how = replace(how, average="observed") if movers.mixed else how
+    everyone = list(range(len(labels)))
+    pieces, meaning = [], ""
+    for groups in [[g] for g in everyone] if movers.by_group else [everyone]:
+        rows = np.flatnonzero(np.isin(course.groups[0], groups))
+        at = {**held, **{name: labels[groups].tolist() for name in by}}
+        for times, own in _settings(course, movers, rows):
+            if movers.mixed:
+                design = course.design.subset(_occasion(course, rows, times[0]))
+            table = _table(course, design, names, at | own, how)
+            shape = (len(course.scores[0]), len(groups) if by else 1, -1, len(_COLUMNS))
+            pieces.append(_cells(table[_COLUMNS].to_numpy().reshape(shape), groups, times))
+            meaning = meaning or table.notes[0]
+    apart = labels.name is None or by or movers.by_group
+    cautions = [
+        "" if apart else f"The model does not use {labels.name}, so its groups share one mean."
+    ]
+    if movers.drifting:
+        cautions.append(f"The mean at each {course.index} is taken for {listing(movers.drifting)}.")
+    if movers.mixed:
+        thinned = ""
+        cautions.append(
+            f"Each mean is over up to {_most_rows(course):,} of its own group's rows at that "
+            f"{course.index}, with their {listing(movers.mixed)}."
+        )
+    return pd.concat(pieces).sort_index().reset_index(), meaning, [thinned, *cautions]
 
 
 def observed_means(course: Course, values: Array) -> pd.DataFrame:
-    """``group, time, estimate``: the mean over rows in each group and occasion."""
-    table = pd.DataFrame({"group": course.groups[0], "time": course.times[0], "estimate": values})
-    means = table.groupby(["group", course.occasion]).mean()
+    """``group, time, estimate``: the mean in each group and occasion, by any frequency weights."""
+    weights = course.rows.weights
+    copies = weights if weights is not None and course.model.frequency_weights else 1.0
+    table = pd.DataFrame({"time": course.times[0], "estimate": values * copies, "copies": copies})
+    means = table.assign(group=course.groups[0]).groupby(["group", course.occasion]).mean()
+    means["estimate"] /= means.pop("copies")
     return means.reset_index("group").reset_index(drop=True)
 
 
@@ -74,29 +88,60 @@ def _table(course: Course, design: Design, names: list[str], at: Any, how: Avera
     return course.state.means(means, how.conf_level, **how.method).table
 
 
-def _settings(
-    course: Course, clocks: list[str], drifting: list[str]
-) -> tuple[Array, list[dict[str, Any]]]:
-    """The times to draw, and values of ``at=`` whose cells together cover them."""
-    times, scale = course.times
-    grid, places = _grid(times, _MOST_LABELS if len(scale.labels) else 2 * _GRID)
-    alone = clocks == [scale.name] and not drifting
-    if alone and not (course.coding.variables[scale.name].levels or scale.dates):
+def _cells(found: Array, groups: list[int], times: Array) -> pd.DataFrame:
+    """Means, (categories, groups or 1, times or 1, 3), as a table."""
+    index = pd.MultiIndex.from_product(
+        [range(len(found)), groups, times], names=["category", "group", "time"]
+    )
+    found = np.broadcast_to(found, (len(found), len(groups), len(times), len(_COLUMNS)))
+    return pd.DataFrame(found.reshape(len(index), -1), index, _COLUMNS)
+
+
+def _settings(course: Course, movers: Movers, rows: Codes) -> list[tuple[Array, dict[str, Any]]]:
+    """Values of ``at=``, each with the times that its cells are at, which span these rows'."""
+    (times, scale), frame = course.times, course.design.frame
+    most = _MOST_LABELS if len(scale.labels) else _GRID if movers.by_group else 2 * _GRID
+    grid, places = _grid(times[rows], most)
+    alone = movers.clocks == [scale.name] and not (movers.drifting or len(scale.labels))
+    if movers.mixed:
+        middles = pd.Series(times[rows]).groupby(course.occasion[rows])
+        grid = middles.quantile(interpolation="lower").to_numpy()
+        every, places = _grid(times[rows], len(rows))
+        places = places[np.searchsorted(every, grid)]
+    elif alone and not (course.coding.variables[scale.name].levels or scale.dates):
         grid = np.unique(np.linspace(grid[0], grid[-1], _GRID))
-        return grid, [{scale.name: grid.tolist()}]
-    rows = course.design.frame[clocks].iloc[course.design.kept[places]]
-    for name in drifting:
-        means = pd.Series(course.column(name).values).groupby(times).mean()
-        rows = rows.assign(**{name: means.loc[grid].to_numpy()})
-    if rows.shape[1] == 1 and rows.iloc[:, 0].is_unique:
-        return grid, [rows.to_dict("list")]
-    return grid, rows.to_dict("records") or [{}]
+        return [(grid, {scale.name: grid.tolist()})]
+    table = frame[movers.clocks].iloc[course.design.kept[rows[places]]]
+    for name in movers.drifting:
+        values = course.column(name).numbers(name)
+        means = observed_means(course, values)
+        own = means[means["group"] == course.groups[0][rows[0]]]
+        line = broken_line(grid, own["time"].to_numpy(), own["estimate"].to_numpy())
+        # Continued beyond the occasions' means, a line must stay where logs and roots exist.
+        least = values.min() if values.min() >= 0 else -np.inf
+        table = table.assign(**{name: np.maximum(line, least)})
+    if table.shape[1] == 1 and table.iloc[:, 0].is_unique and not movers.mixed:
+        return [(grid, table.to_dict("list"))]
+    if not (table.shape[1] or movers.mixed):
+        return [(grid, {})]
+    return [(grid[[k]], table.iloc[[k]].to_dict("list")) for k in range(len(grid))]
+
+
+def _occasion(course: Course, rows: Codes, time: float) -> Mask:
+    """Those of some rows that are in the occasion of a time, or a sample of them."""
+    occasion = course.occasion[np.argmax(course.times[0] == time)]
+    own = np.random.default_rng(0).permutation(rows[course.occasion[rows] == occasion])
+    return np.isin(np.arange(course.rows.n), own[: _most_rows(course)])
+
+
+def _most_rows(course: Course) -> int:
+    return _ROWS_A_DRAW if course.is_posterior and not is_linear(course.model) else _ROWS
 
 
 def _averaged_rows(course: Course, how: Averaging, stated: set[Any]) -> tuple[Design, str]:
     """The rows whose covariates are averaged over: all, or some evenly spaced in their effect."""
     design, columns = course.design, course.coding.fixed
-    count = _ROWS_A_DRAW if course.is_posterior and not is_linear(course.model) else _ROWS
+    count = _most_rows(course)
     usual = "equal" if course.model.family.support == "real" else "observed"
     numbers = any(not (x.levels or x.name in stated) for x in course.coding.variables.values())
     if (how.average or usual) != "observed" or design.nobs <= count or not numbers:
@@ -122,52 +167,3 @@ def _grid(times: Array, most: int) -> tuple[Array, Codes]:
         evenly = np.linspace(first.iloc[0], first.iloc[-1], most)
         first = first.iloc[np.unique(np.searchsorted(first, evenly).clip(max=len(first) - 1))]
     return first.to_numpy(), first.index.to_numpy()
-
-
-def _clocks(course: Course, others: set[str]) -> list[str]:
-    """The predictors that the time determines, such as itself and a column of its squares.
-
-    Holding one of these at its mean while the time moved would draw a curve that no unit has.
-    """
-    names = _predictors(course, others)
-    if set(names) <= {course.index}:
-        return names
-    codes, distinct = pd.factorize(course.times[0])
-    order = None if len(distinct) <= len(codes) / 2 else np.argsort(course.times[0])
-
-    def follows(values: Any) -> bool:
-        if order is None:
-            return nests_in(codes, values)
-        # Von Neumann's ratio is about 2 for a column that has nothing to do with the order.
-        x = values[order].astype(float)
-        return bool(np.mean(np.diff(x) ** 2) < 0.1 * x.var())
-
-    return [x for x in names if x == course.index or follows(course.column(x).values)]
-
-
-def _drifting(course: Course, others: set[str]) -> list[str]:
-    """Numbers that keep step with a time which the model's mean lacks, within each unit.
-
-    Days on study or age do so with the visit's number. Held fixed, they would draw a flat line.
-    """
-    own, variables = course.coding.variables.get(str(course.index)), course.coding.variables
-    if not course.has_units or (own is not None and own.fixed):
-        return []
-    unit = course.units[0]
-
-    def within(values: Array) -> Array:
-        return values - (np.bincount(unit, values) / np.maximum(np.bincount(unit), 1))[unit]
-
-    def keeps_step(x: Array) -> bool:
-        return bool(abs(x @ times) > 0.9 * np.linalg.norm(x) * np.linalg.norm(times))
-
-    times, names = within(course.times[0]), _predictors(course, others)
-    numbers = [x for x in names if not variables[x].levels and course.column(x).kind == "number"]
-    return [x for x in numbers if keeps_step(within(course.column(x).numbers(x)))]
-
-
-def _predictors(course: Course, others: set[str]) -> list[str]:
-    """The time and the fixed effects' columns, less ``others``."""
-    frame, variables = course.design.frame, course.coding.variables
-    names = [x for x in variables if x in frame and x not in others]
-    return [x for x in names if variables[x].fixed or x == course.index]
