@@ -175,3 +175,20 @@ def test_columns_are_read_as_a_fit_reads_them():
     assert seen.n_units == 2
     seen = look({"id": [*"aabb", " "], "t": days, "y": range(5)}, "y", "t", "id")
     assert seen.nobs == 4 and seen.variogram["lag"].tolist() == [7]
+
+
+def test_rows_at_one_time_stand_for_a_single_response():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"id": np.arange(32_000) // 8, "t": np.arange(32_000) % 2})
+    data["y"] = rng.normal(size=4000)[data["id"]] + rng.normal(size=len(data))
+    a, b = (lx.explore(x, response="y", index="t", unit="id") for x in (data, data[::-1]))
+    np.testing.assert_allclose(a.covariance, [[2, 1], [1, 2]], atol=0.06)
+    np.testing.assert_allclose(a.correlation.iloc[0, 1], 0.5, atol=0.02)
+    assert a.covariance.equals(b.covariance)
+
+
+def test_labels_are_not_called_equally_spaced():
+    data = pd.DataFrame({"id": np.arange(12) // 3, "t": ["Week 0", "Week 1", "Week 12"] * 4})
+    look = lx.explore(data.assign(y=np.arange(12) ** 2), response="y", index="t", unit="id")
+    assert not look.equally_spaced
+    assert "equally spaced" not in str(look.summary())

@@ -17,6 +17,7 @@ from matplotlib.text import Text
 import longmix as lx
 from longmix.report import page
 from longmix.report.symbols import equations
+from longmix.results.base import state_of
 from longmix.results.fits.state import FitState
 from longmix.results.reports.methods_text import methods
 
@@ -191,3 +192,16 @@ def test_in_a_browser(awkward, tmp_path):
     # Nothing spills into the margin of a narrow screen, and the plots' orange is painted.
     assert (pixels[:, -8:] == 1).all()
     assert (np.abs(pixels - [0.835, 0.369, 0]).max(-1) < 0.15).any()
+
+
+def test_equations_give_the_counts_own_family_and_the_weights():
+    data = cohort().assign(count=lambda d: d["y"].round() * (d["x"] > 0))
+
+    def first(formula, **options):
+        model = state_of(lx.fit(formula, data, weights="w", **options)).model
+        return re.sub("<.*?>", "", equations(model, False)[0])
+
+    assert first("y ~ x", family="gamma").endswith("with variance divided by wi")
+    assert first("count ~ 1", family="poisson", zero_inflation="~ 1") == (
+        "counti ~ Poisson with mean μi, or else 0 with probability πi, counted wi times"
+    )

@@ -8,6 +8,7 @@ import pandas as pd
 
 from longmix.exploration import attendance, moments
 from longmix.exploration.visits import Visits, read_visits
+from longmix.io.labels import embedded_numbers
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,10 +85,16 @@ class FirstLook:
 
     @property
     def equally_spaced(self) -> bool:
-        """Whether the times in use, over all units, are equally far apart."""
+        """Whether the times in use, over all units, are equally far apart.
+
+        Labels count by the numbers in them, as in "Week 12", or else by their places.
+        """
         visits = self.visits
         times = pd.Series(visits.time).groupby(visits.occasion).min() if self.scheduled else None
-        steps = np.diff(np.unique(visits.time) if times is None else times)
+        distinct = np.unique(visits.time if times is None else times)
+        if visits.time_labels[1:] and (numbers := embedded_numbers(visits.time_labels)) is not None:
+            distinct = numbers[distinct.astype(int)]
+        steps = np.diff(distinct)
         return bool(np.allclose(steps, steps[:1], rtol=1e-4, atol=0))
 
     @property

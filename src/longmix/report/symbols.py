@@ -8,7 +8,7 @@ from longmix.covariance import STRUCTURES
 from longmix.families import CATEGORICAL
 from longmix.formula import Structured
 from longmix.likelihood.model import Model
-from longmix.report.words import family_name, structure_name
+from longmix.report.words import structure_name
 from longmix.tables.formatting import printable
 
 _MOST_TERMS = 24
@@ -50,12 +50,15 @@ def _response(model: Model, working: bool) -> Iterator[Markup]:
         yield _html("{} = {} + {}", y, mu, _row("e"))
     else:
         meaning = "probability" if family.support == "binomial" else "mean"
-        line = _html("{}{} ~ {} with {} {}", y, given, family_name(family), meaning, mu)
+        line = _html("{}{} ~ {} with {} {}", y, given, family.title or family.name, meaning, mu)
         if family.dispersion is not None:
             phi = _row("φ") if spec.dispersion else _symbol("φ")
             line += _html(" and {} {}", family.dispersion, phi)
         if family.inflated:
             line += _html(", or else 0 with probability {}", _row("π"))
+        if spec.weights and family.support != "binomial":
+            role = "counted {} times" if model.frequency_weights else "with variance divided by {}"
+            line += _html(f", {role}", _named(spec.weights))
         yield line
 
 

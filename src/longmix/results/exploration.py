@@ -69,11 +69,15 @@ class Exploration(FirstLook, Summarised):
 
     def _facts(self) -> list[tuple[str, str]]:
         occasions = self.visits.occasions
-        steps = "equally" if self.equally_spaced else "unequally"
-        times = f"{len(occasions)} occasions, {occasions[0]} to {occasions[-1]}, {steps} spaced"
+        times = f"{len(occasions)} occasions, {occasions[0]} to {occasions[-1]}"
+        # Labels do not say how much time lies between them.
+        labelled = bool(self.visits.time_labels)
         if not self.scheduled:
             steps = "many, equally spaced" if self.equally_spaced else "irregular"
-            times = f"{steps}; shown in {len(occasions)} windows with about equally many rows"
+            windows = f"shown in {len(occasions)} windows with about equally many rows"
+            times = f"{'many' if labelled else steps}; {windows}"
+        elif not labelled:
+            times += ", equally spaced" if self.equally_spaced else ", unequally spaced"
         balance = "every unit is seen at the same times" if self.balanced else "unbalanced"
         facts = [
             ("Data", f"{self.nobs:,} responses from {self.n_units:,} units"),
