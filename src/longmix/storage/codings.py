@@ -22,7 +22,7 @@ from longmix.storage.absent import NoUnitMeans
 from longmix.storage.archive import Record
 
 
-def coding_record(coding: Coding) -> Record:
+def coding_record(coding: Coding, nobs: int) -> Record:
     learnt, nodes = coding.learnt, _expressions(coding.plan)
     levels = {node.text: learnt[levels_key(node)] for node in nodes if levels_key(node) in learnt}
     functions = [node for node in nodes if node.text in learnt and not node.calls(*UNIT_MEANS)]
@@ -34,10 +34,10 @@ def coding_record(coding: Coding) -> Record:
         "functions": [{"text": x.text, **_function_record(learnt[x.text])} for x in functions],
         "fixed": _columns_record(coding.fixed),
         "random": [
-            {"columns": _columns_record(term.columns), "structure": _within_record(term.within)}
-            for term in coding.random
+            {"columns": _columns_record(x.columns), "structure": _within_record(x.within, nobs)}
+            for x in coding.random
         ],
-        "residual": _within_record(coding.residual),
+        "residual": _within_record(coding.residual, nobs),
         "dispersion": _columns_record(coding.dispersion),
         "zero_inflation": _columns_record(coding.zero_inflation),
     }
@@ -165,10 +165,10 @@ def _fixed(plan: Plan, learnt: Learnt, x: Record) -> Columns:
     return without_intercept(_columns(plan.formula.fixed.with_intercept(), learnt, whole))
 
 
-def _within_record(within: Within | None) -> Record | None:
+def _within_record(within: Within | None, nobs: int) -> Record | None:
     if within is None:
         return None
-    axis, occasions = _discreet(within)
+    axis, occasions = _discreet(within, nobs)
     return {
         "by_levels": within.by_labels,
         "axis": axis and _axis_record(axis),
@@ -181,19 +181,23 @@ def _within_record(within: Within | None) -> Record | None:
     }
 
 
-def _discreet(within: Within) -> tuple[Axis | None, Occasions]:
+def _discreet(within: Within, nobs: int) -> tuple[Axis | None, Occasions]:
     """The index, less what the parameters do not need and single rows would show in."""
     axis, structure, occasions = within.axis, within.structure, within.structure.occasions
     if axis is None or axis.observed is None:
         return axis, occasions
-    if axis.levels is not None and structure.index != "grid":
-        places = np.arange(float(len(axis.observed)))
-        return replace(axis, levels=occasions.labels, observed=places), occasions
-    listed = structure.heterogeneous or structure.needs_listed_occasions or axis.levels
-    if listed or len(occasions.labels) <= 2 * occasions.largest:
-        return axis, occasions
-    # Times that follow no schedule are the rows' own.
+    count, units = len(occasions.labels), within.factor.size
+    listed = structure.heterogeneous or structure.needs_listed_occasions
+    # Occasions that hardly any two units share are the rows' own.
+    shared = 2 * count <= (min(nobs, units * occasions.largest) if units > 1 else nobs)
     unlisted = replace(occasions, labels=(), positions=occasions.positions[:, :0])
+    if axis.levels is not None and structure.index != "grid":
+        kept = occasions if listed or shared else unlisted
+        return replace(axis, levels=kept.labels, observed=np.arange(float(len(kept.labels)))), kept
+    steps = np.diff(axis.observed)
+    scheduled = count <= 2 * occasions.largest and (shared or np.allclose(steps, steps[:1], atol=0))
+    if listed or axis.levels or scheduled:
+        return axis, occasions
     return replace(axis, observed=None), unlisted
 
 

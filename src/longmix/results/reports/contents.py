@@ -111,6 +111,8 @@ def _model_images(
         by, unit = course.scene.by, course.coding.unit
         if not rows and unit is not None and unit.name in (by, course.index):
             raise ModelError(f"A report without rows cannot name the levels of {unit.name}.")
+        # Labels that rows do not share, as in cs(id | site), name single rows.
+        timed = rows or 2 * len(course.times[1].labels) <= course.rows.n
     followed, drawn = timed and course.has_units, rows and present
     shown = [
         _Plot("dag", "The model as a graph"),
