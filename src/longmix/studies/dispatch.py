@@ -84,7 +84,7 @@ def batching(recipe: Recipe, template: Design) -> tuple[bool, bool]:
     if recipe.contrast is not None and len(recipe.hypotheses(likelihood.model)[0]) > 1:
         return False, False
     # Knots, scales and units' means are learnt from the rows used, so they move with the gaps.
-    nodes = needed(recipe.plan.predictors())
+    nodes = (node for node in needed(recipe.plan.predictors()) if node.text not in recipe.bases)
     learnt = any(node.calls("scale", *BASES, *UNIT_MEANS) for node in nodes)
     return batch_size(likelihood) > 0, takes_gaps(likelihood) and not learnt
 
@@ -136,9 +136,7 @@ def _together(outcomes: list[Outcome], shared: Shared) -> list[Fits]:
             own = recipe.template(shared.frame, first)
         except LongmixError:
             return []
-        # Fits that lack a coefficient go one by one, which notes any change of reference.
-        same = own.coding.fixed.all_names == template.coding.fixed.all_names
-        if not (same and batching(recipe, own)[0]):
+        if not batching(recipe, own)[0]:
             return []
         template = own
     return [fit_together(outcomes, recipe, template)]
@@ -146,7 +144,7 @@ def _together(outcomes: list[Outcome], shared: Shared) -> list[Fits]:
 
 def _alone(outcomes: list[Outcome], shared: Shared) -> list[Fits | Failure]:
     recipe, frame, template = shared.recipe, shared.frame, shared.template
-    return [fit_alone(x, recipe, frame, template, shared.suits(x)) for x in outcomes]
+    return [fit_alone(x, recipe, frame, template if shared.suits(x) else None) for x in outcomes]
 
 
 def _key(missing: Mask | None) -> bytes:

@@ -1,8 +1,7 @@
 """Units that leave a study and do not come back."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,16 @@ import pandas as pd
 from numpy.random import Generator
 
 from longmix.arrays import Array, Codes, Mask
-from longmix.design.column import read_column
-from longmix.design.table import label_text, places
-from longmix.errors import ModelError, listing
-from longmix.studies.layout import plain_columns
+from longmix.design.axes import axis_values, learn_axis
+from longmix.design.plan import Plan, needed
+from longmix.design.source import select
+from longmix.design.table import Table, bare, label_text, places
+from longmix.errors import DataError, ModelError, listing
+from longmix.formula import Node
+from longmix.io.frames import check_columns
+from longmix.parallel import LocalChunks
+from longmix.studies.layout import plain_columns, time_columns
+from longmix.studies.units import Grouping, varies
 
 Rate = Array | Callable[[Array], Any]
 """The chance of leaving before each visit but the first, or a function of the last response."""
@@ -26,43 +31,88 @@ _FORMS = (
 
 @dataclass(frozen=True, eq=False)
 class Dropout:
-    visit: Codes
-    """Each row's place among its unit's, from 0."""
-    previous: Codes
-    """The row before it, if that is above 0."""
+    """Every unit's visits, one unit after another. A visit may have several rows."""
+
+    order: Codes
+    """The rows, visit by visit."""
+    starts: Codes
+    """Where each visit starts in ``order``."""
+    place: Codes
+    """Each visit's place among its unit's, from 0."""
     rates: tuple[tuple[Mask, Rate], ...]
-    """The rows of each arm, and their rate."""
+    """The visits of each arm, and their rate."""
 
     def gone(self, y: Array, rng: Generator) -> Mask:
         """Which of the responses, (count, n), come after their unit has left."""
-        chance, later = np.zeros(y.shape), self.visit > 0
+        chance, sizes = np.zeros((len(y), len(self.place))), np.diff(self.starts, append=y.shape[1])
         for arm, rate in self.rates:
-            rows = np.flatnonzero(arm & later)
-            if callable(rate):
-                chance[:, rows] = _called(rate, y[:, self.previous[rows]])
-            else:
-                chance[:, rows] = rate[self.visit[rows] - 1]
-        gone = rng.random(y.shape) < chance
-        for wave in self._waves():
-            gone[:, wave] |= gone[:, self.previous[wave]]
+            later = arm & (self.place > 0)
+            if not callable(rate):
+                chance[:, later] = rate[self.place[later] - 1]
+            elif (before := np.roll(later, -1)).any():
+                previous = y[:, self.order[before.repeat(sizes)]]
+                firsts = sizes[before].cumsum() - sizes[before]
+                known = np.add.reduceat(~np.isnan(previous), firsts, 1, np.intp)
+                total = np.add.reduceat(_called(rate, previous), firsts, 1)
+                chance[:, later] = total / np.maximum(known, 1)
+        left = (rng.random(chance.shape) < chance).cumsum(1)
+        since_first = left > left[:, np.arange(len(self.place)) - self.place]
+        gone = np.empty(y.shape, bool)
+        gone[:, self.order] = since_first.repeat(sizes, 1)
         return gone
 
-    def _waves(self) -> Iterator[Codes]:
-        order = np.argsort(self.visit, kind="stable")
-        return (order[start:end] for start, end in pairwise(np.bincount(self.visit).cumsum()))
 
-
-def read_dropout(given: Any, frame: pd.DataFrame, unit: str, index: str | None) -> Dropout:
-    """Visits follow ``index``, or else the order of the rows."""
-    units, n = pd.factorize(frame[unit])[0], len(frame)
-    times = np.zeros(n) if index is None else read_column(index, frame[index]).values
+def read_dropout(given: Any, grouping: Grouping, index: str | None) -> Dropout:
+    """Visits follow ``index``, or a column that is plainly the time, or the order of the rows."""
+    frame, (units, times) = grouping.frame, _units_and_times(grouping, index)
     order = np.lexsort((times, units))
-    visit, previous = np.empty(n, np.intp), np.empty(n, np.intp)
-    visit[order] = np.arange(n) - units[order].searchsorted(units[order])
-    previous[order] = np.roll(order, 1)
+    units, times = units[order], times[order]
+    starts = np.flatnonzero(np.append(True, (units[1:] != units[:-1]) | (times[1:] != times[:-1])))
+    place = np.arange(len(starts)) - units[starts].searchsorted(units[starts])
     by_arm = isinstance(given, Mapping) and given
-    arms = _arms(given, frame) if by_arm else [(np.ones(n, bool), given)]
-    return Dropout(visit, previous, tuple((rows, _rate(x, visit.max())) for rows, x in arms))
+    arms = _arms(given, frame) if by_arm else [(np.ones(len(frame), bool), given)]
+    rates = tuple((rows[order[starts]], _rate(rate, place.max())) for rows, rate in arms)
+    return Dropout(order, starts, place, rates)
+
+
+def _units_and_times(grouping: Grouping, index: str | None) -> tuple[Codes, Array]:
+    plan, frame = grouping.plan, grouping.frame
+    check_columns(frame.columns, [index] if index else [])
+    indexes, named, slopes = time_columns(plan, plain_columns(frame).columns)
+    if index := index or (indexes[0] if len(indexes) == 1 else None):
+        return grouping.leavers([index]), _times(plan, frame, index)
+    units = grouping.leavers([*named, *slopes])
+    guesses = [name for name in dict.fromkeys([*named, *slopes]) if varies(frame[name], units)]
+    if not guesses:
+        return units, np.arange(len(frame), dtype=float)
+    found, order = [], np.argsort(units, kind="stable")
+    fault: Exception = ModelError(
+        f"dropout= needs the order of the visits, and the units' rows are not in the order of "
+        f"{listing(guesses)}. Name the column that orders them with index=."
+    )
+    for name in guesses:
+        try:
+            times = _times(plan, frame, name)
+        except DataError as error:
+            fault = error if name in named else fault
+            continue
+        rising = (times[order][1:] >= times[order][:-1]) | (np.diff(units[order]) > 0)
+        # A schedule, with as many times in all as a unit has rows, is plain in any order.
+        scheduled = name in named and frame[name].nunique() == np.bincount(units + 1).max()
+        found += [times] if rising.all() or scheduled else []
+    if not found:
+        raise fault
+    return units, max(found, key=lambda times: pd.Series(times).groupby(units).nunique().sum())
+
+
+def _times(plan: Plan, frame: pd.DataFrame, name: str) -> Array:
+    """A column's values in their order, which the formula may state. Missing ones come last."""
+    stated = (x for x in needed(plan.measured()) if "levels" in x.options and bare(x).text == name)
+    node, whole = next(stated, Node("name", name, name)), Table.read(select(frame, [name]))
+    table, times = whole.without(whole.columns[name].missing), np.full(len(frame), np.inf)
+    axis = learn_axis(LocalChunks((table,)), node, {}, ordered=True, most=0)
+    times[slice(None) if table.kept is None else table.kept] = axis_values(table, node, {}, axis)
+    return times
 
 
 def _arms(given: Mapping[Any, Any], frame: pd.DataFrame) -> list[tuple[Mask, Any]]:

@@ -1,7 +1,6 @@
 """The numbers that are kept of each fit, from a batch of responses or from one."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.gaussian.many import Maxima, maximise_many, on_boundary
 from longmix.likelihood.uncertainty import natural_values
 from longmix.results.studies.many_fits import Fits
+from longmix.studies.meanings import meaning_of
 from longmix.studies.recipe import Recipe
 
 
@@ -72,23 +72,23 @@ def fit_together(outcomes: Sequence[Outcome], recipe: Recipe, template: Design) 
         nobs=found.nobs,
         singular=on_boundary(model, found.theta),
         inference=inference,
+        meaning=meaning_of(template),
     )
 
 
 def fit_alone(
-    outcome: Outcome, recipe: Recipe, frame: pd.DataFrame, template: Design | None, reuse: bool
+    outcome: Outcome, recipe: Recipe, frame: pd.DataFrame, template: Design | None
 ) -> Fits | Failure:
-    """One fit as ``lx.fit`` makes it. With ``reuse``, the template has this response's rows."""
+    """One fit as ``lx.fit`` makes it. A template must have this response's rows."""
     try:
-        estimate = recipe.estimate(frame, outcome.name, outcome.values, template if reuse else None)
+        estimate = recipe.estimate(frame, outcome.name, outcome.values, template)
         hypotheses = recipe.hypotheses(estimate.model)
     except LongmixError as error:
         # A traceback would keep every failed fit's arrays alive.
         return Failure(outcome.place, type(error)(str(error)))
     except np.linalg.LinAlgError as error:
         return Failure(outcome.place, ConvergenceError(f"The fit broke down: {error}."))
-    notes = [*estimate.notes, *_other_references(estimate.design, template)]
-    return replace(_tested(estimate, recipe, outcome.place, *hypotheses), note=" ".join(notes))
+    return _tested(estimate, recipe, outcome.place, *hypotheses)
 
 
 def _tested(estimate: Estimate, recipe: Recipe, place: int, L: Array, null: Array) -> Fits:
@@ -112,7 +112,9 @@ def _tested(estimate: Estimate, recipe: Recipe, place: int, L: Array, null: Arra
         loglik=np.array([estimate.loglik]),
         nobs=np.array([estimate.design.nobs]),
         singular=np.array([bool(estimate.boundary)]),
+        note=" ".join(estimate.notes),
         inference=wald.description,
+        meaning=meaning_of(estimate.design),
     )
 
 
@@ -126,14 +128,3 @@ def _numbers(column: Column, recipe: Recipe, template: Design) -> Array:
         except LongmixError:
             return np.full(len(values), np.inf)
     return values if column.missing is None else np.where(column.missing, np.nan, values)
-
-
-def _other_references(design: Design, template: Design | None) -> list[str]:
-    """A coefficient keeps its name, but not its meaning, when its reference level has no rows."""
-    usual = template.coding.variables if template else {}
-    return [
-        f"The reference level of {name} is {variable.levels[0]}, since {levels[0]} has no rows."
-        for name, variable in design.coding.variables.items()
-        if variable.levels and name in usual and (levels := usual[name].levels)
-        if levels[0] != variable.levels[0]
-    ]

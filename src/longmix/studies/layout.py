@@ -1,6 +1,5 @@
 """The rows of a planned study: generated from units, visits and arms, or grown from a table."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
@@ -12,10 +11,10 @@ import pandas as pd
 from longmix.design.plan import Plan, names_in, needed
 from longmix.errors import DataError, ModelError, check_count, listing
 from longmix.formula.functions import HISTORIES, index_and_unit
+from longmix.studies.units import TIMELY, Factor, codes_of, varies
 
 MOST_ROWS = 50_000_000
 
-_TIMELY = re.compile(r"time|visit|occasion|wave|period|hour|day|week|month|year|^t$", re.IGNORECASE)
 _NAMED = 'visits={"week": [0, 4, 8]}, arms={"arm": ["placebo", "drug"]}'
 
 
@@ -64,31 +63,34 @@ def make_layout(
 
 def time_column(plan: Plan, columns: Iterable[str]) -> str | None:
     """The one that indexes a structure or a lag, or is named like a time, or has a random slope."""
+    return next((names[0] for names in time_columns(plan, columns) if len(names) == 1), None)
+
+
+def time_columns(plan: Plan, columns: Iterable[str]) -> list[list[str]]:
+    """Those of each of the three kinds."""
     columns = list(columns)
     indexes = [node for structure in plan.structures() for node in structure.index]
     histories = [node for node in needed(plan.predictors()) if node.calls(*HISTORIES)]
     indexes += [index_and_unit(node)[0] for node in histories]
     slopes = [node for term in plan.formula.random for node in term.effects.factors]
-    named = [name for name in columns if _TIMELY.search(name)]
-    for names in (names_in(needed(indexes)), named, names_in(needed(slopes))):
-        if len(found := [name for name in names if name in columns]) == 1:
-            return found[0]
-    return None
+    named = [name for name in columns if TIMELY.search(name)]
+    kinds = (names_in(needed(indexes)), named, names_in(needed(slopes)))
+    return [[name for name in names if name in columns] for names in kinds]
 
 
-def resized(frame: pd.DataFrame, unit: str, groups: list[str], units: int) -> pd.DataFrame:
+def resized(frame: pd.DataFrame, unit: Factor, groups: list[str], units: int) -> pd.DataFrame:
     """Whole copies of a table's units, and then some spread evenly over its arms and covariates.
 
     Each copy is a new unit, and so are the levels of any of ``groups`` that lie within it.
     """
-    frame = frame[frame[unit].notna()].reset_index(drop=True)
+    frame = frame.dropna(subset=list(unit)).reset_index(drop=True)
     if frame.empty:
-        raise DataError(f"The data has no rows with a value of {unit}.")
-    by_unit = frame.groupby(unit, observed=True, sort=False)
-    codes, count = by_unit.ngroup().to_numpy(), by_unit.ngroups
+        raise DataError(f"The data has no rows with a value of {':'.join(unit)}.")
+    codes, groups = codes_of(frame, unit), list(dict.fromkeys([*groups, unit[-1]]))
+    count = int(codes.max()) + 1
     _check_rows(units * len(frame) // count)
     levels = plain_columns(frame.drop(columns=groups)).nunique().sort_values(kind="stable")
-    constant = [name for name in levels.index if by_unit[name].nunique().max() <= 1]
+    constant = [name for name in levels.index if not varies(frame[name], codes)]
     firsts = frame.iloc[np.unique(codes, return_index=True)[1]].reset_index(drop=True)
     order = (firsts.sort_values(constant) if constant else firsts).index.to_numpy()
     copies, rest = divmod(units, count)
@@ -97,8 +99,9 @@ def resized(frame: pd.DataFrame, unit: str, groups: list[str], units: int) -> pd
     places = np.concatenate([np.tile(np.arange(len(frame)), copies), extra])
     copy, grown = np.arange(len(places)) // len(frame), frame.iloc[places].reset_index(drop=True)
     for name in groups:
-        if frame.groupby(name, observed=True)[unit].nunique().max() == 1 or name == unit:
-            labels = pd.factorize(frame[name])[0][places]
+        labels = codes if name == unit[-1] else pd.factorize(frame[name])[0]
+        if name not in unit[:-1] and not varies(pd.Series(codes), labels):
+            labels = labels[places]
             numbers = pd.factorize(labels + copy * (len(frame) + 1))[0] + 1
             grown[name] = np.where(labels < 0, np.nan, numbers) if labels.min() < 0 else numbers
     return grown

@@ -19,6 +19,7 @@ from longmix.parallel import check_jobs
 from longmix.results.studies.many_fits import ManyFits
 from longmix.studies.dispatch import fit_all
 from longmix.studies.fits import Failure, Outcome
+from longmix.studies.meanings import with_notes
 from longmix.studies.recipe import Recipe, with_response
 
 EACH = "."
@@ -73,6 +74,7 @@ def fit_many(
         raise failures[0].error
     if template:
         warn_of(template)
+    fits = with_notes(fits, template)
     errors = {place: str(error) for place, error in failures + unread}
     return ManyFits(formula, spec, names, fits, errors, template.warnings if template else ())
 

@@ -24,6 +24,7 @@ from longmix.studies.layout import MOST_ROWS
 from longmix.studies.recipe import Recipe, with_response
 from longmix.studies.scenario import Scenario, Truth, stage
 from longmix.studies.simulating import study_rows
+from longmix.studies.units import codes_of
 
 MOST_STUDIES = 1_000_000
 MOST_SIZES = 100
@@ -106,7 +107,8 @@ def power(
     truth, rows, rotation = study_rows(truth, data, visits, arms)
     sizes = _sizes(units)
     scenarios = [stage(truth, rows(size)) for size in sizes]
-    recipe = Recipe(_analysis(truth), truth.response, method, quadrature, hold, df, vcov, test)
+    options = (method, quadrature, hold, df, vcov)
+    recipe = Recipe(_analysis(truth), truth.response, *options, test, truth.bases)
     effect = _effect(recipe, scenarios[-1], alternative)
     pieces = _pieces(recipe, scenarios, n_sim, generator(seed))
     counts = [piece.studies for piece in pieces]
@@ -132,7 +134,9 @@ def _sizes(units: Any) -> list[Any]:
 
 def _units(scenario: Scenario) -> int:
     truth, frame = scenario.truth, scenario.frame
-    return frame[truth.unit_of(frame)].nunique() if truth.unit or truth.groups else len(frame)
+    if not (truth.unit or truth.groups):
+        return len(frame)
+    return int(codes_of(frame, truth.grouping(frame).unit()).max()) + 1
 
 
 def _analysis(truth: Truth) -> Spec:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from longmix.design import Design, Spec, build, used_columns
 from longmix.design.plan import Plan, names_in, needed, read_spec
 from longmix.design.response import coded_response, learn_response
 from longmix.design.source import Source
-from longmix.design.table import Table
+from longmix.design.table import Learnt, Table
 from longmix.errors import ConvergenceError, LongmixError, ModelError
 from longmix.formula import Node, quote
 from longmix.formula.functions import ELEMENTWISE
@@ -45,6 +45,8 @@ class Recipe:
     vcov: str | None = None
     contrast: Any = None
     """One hypothesis to test in place of every coefficient."""
+    bases: Learnt = field(default_factory=dict)
+    """Scales, polynomials and splines that every fit takes as they are."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.hold, Mapping | None):
@@ -80,7 +82,7 @@ class Recipe:
         y = placeholder(self.plan.support, len(frame))
         y = y if missing is None else np.where(missing, np.nan, y)
         spec = replace(self._first, formula=self._formula(self.stand_in), event=None)
-        design = build(spec, _with(frame, {self.stand_in: y}))
+        design = build(spec, _with(frame, {self.stand_in: y}), self.bases)
         model = likelihood_for(design, self.method, self.quadrature).model
         if not model.means:
             Chart(model, self.hold or {})
@@ -99,7 +101,8 @@ class Recipe:
             own, design = replace(spec, residual=structure), None
             if template and bare and structure == self._first.residual:
                 design = _responding(template, own, name, values)
-            design = design or build(own, _with(frame, {name: values, self.stand_in: values}))
+            columns = {name: values, self.stand_in: values}
+            design = design or build(own, _with(frame, columns), self.bases)
             likelihood = likelihood_for(design, self.method, self.quadrature)
             return checked_maximum(likelihood, Constraint(dict(self.hold or {})))
 

@@ -1,6 +1,6 @@
 """A study with stated parameters, from which responses are drawn."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,17 +11,16 @@ from numpy.random import Generator
 from longmix.arrays import Array
 from longmix.design import Design, Spec, build, used_columns
 from longmix.design.plan import Plan, names_in, needed, read_spec
-from longmix.design.table import bare
+from longmix.design.table import Learnt, bare
 from longmix.errors import DataError, FormulaError, ModelError, listing
-from longmix.io.frames import check_columns
 from longmix.likelihood.fitting import likelihood_for
 from longmix.likelihood.model import Model
 from longmix.simulation import draw_design, fixed_predictor
 from longmix.simulation.transitions import INVERSES, own_lags
 from longmix.studies.dropout import Dropout, read_dropout
-from longmix.studies.layout import time_column
 from longmix.studies.response import Labels, placeholder, read_labels
 from longmix.studies.stated import read_thresholds, working_values
+from longmix.studies.units import Grouping
 
 _LOGS = ("log", "log2", "log10", "log1p")
 # Larger counts are not exact as floats.
@@ -46,6 +45,8 @@ class Truth:
     dropout: Any
     unit: str | None
     index: str | None
+    bases: Learnt = field(default_factory=dict)
+    """The scales, polynomials and splines that the coefficients refer to at every size."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.unit, str | None) and isinstance(self.index, str | None)):
@@ -85,12 +86,8 @@ class Truth:
     def groups(self) -> list[str]:
         return names_in(needed([node for group in self.plan.groups() for node in group]))
 
-    def unit_of(self, frame: pd.DataFrame) -> str:
-        """The column of units: as stated, or the grouping column that has the most levels."""
-        if self.unit is None and not self.groups:
-            raise ModelError('The model has no grouping factor. Name the units, as in unit="id".')
-        check_columns(frame.columns, self.groups if self.unit is None else [self.unit])
-        return self.unit or max(self.groups, key=lambda name: frame[name].nunique())
+    def grouping(self, frame: pd.DataFrame) -> Grouping:
+        return Grouping(self.plan, frame.drop(columns=self.response, errors="ignore"), self.unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +130,22 @@ class Scenario:
 
 def stage(truth: Truth, frame: pd.DataFrame) -> Scenario:
     """Code a table of covariates, and turn the stated values into working ones."""
+    design, labels, cuts = coded(truth, frame)
+    model = likelihood_for(design).model
+    _check_weights(model, design)
+    beta, theta = working_values(model, truth.coef, truth.parameters, cuts)
+    if own_lags(design):
+        _check_first_values(design, frame, truth.response)
+    else:
+        _check_means(model, design, beta)
+    dropout = None
+    if truth.dropout is not None:
+        dropout = read_dropout(truth.dropout, truth.grouping(frame), truth.index)
+    return Scenario(truth, frame, design, model, beta, theta, labels, dropout)
+
+
+def coded(truth: Truth, frame: pd.DataFrame) -> tuple[Design, Labels, Array | None]:
+    """The design with a stand-in for the response, the response's labels, and any cut points."""
     name, cuts = truth.response, None
     labels = read_labels(truth.spec, truth.plan, name, truth.categories, frame)
     if labels.values and truth.spec.weights and truth.plan.support == "binomial":
@@ -144,14 +157,7 @@ def stage(truth: Truth, frame: pd.DataFrame) -> Scenario:
         raise ModelError('thresholds= is for family="ordinal".')
     table = frame.copy(deep=False)
     table[name] = labels.column(_stand_in(truth, frame, labels))
-    design = build(truth.spec, table)
-    model = likelihood_for(design).model
-    beta, theta = working_values(model, truth.coef, truth.parameters, cuts)
-    if own_lags(design):
-        _check_first_values(design, frame, name)
-    else:
-        _check_means(model, design, beta)
-    return Scenario(truth, frame, design, model, beta, theta, labels, _dropout(truth, frame))
+    return build(truth.spec, table, truth.bases), labels, cuts
 
 
 def _stand_in(truth: Truth, frame: pd.DataFrame, labels: Labels) -> Array:
@@ -169,15 +175,13 @@ def _stand_in(truth: Truth, frame: pd.DataFrame, labels: Labels) -> Array:
     return given if truth.failures else np.where(np.isnan(given), values, given)
 
 
-def _dropout(truth: Truth, frame: pd.DataFrame) -> Dropout | None:
-    if truth.dropout is None:
-        return None
-    unit, frame = truth.unit_of(frame), frame.drop(columns=truth.response, errors="ignore")
-    check_columns(frame.columns, [truth.index] if truth.index else [])
-    names = [name for name in frame.columns if name not in (unit, *truth.groups)]
-    used = [name for name in names if name in truth.covariates]
-    index = truth.index or time_column(truth.plan, used) or time_column(truth.plan, names)
-    return read_dropout(truth.dropout, frame, unit, index)
+def _check_weights(model: Model, design: Design) -> None:
+    if model.frequency_weights and np.any(design.rows.weights != 1):
+        raise ModelError(
+            f"In this family weights={design.coding.spec.weights!r} counts a row so many times, "
+            "and all its copies would share one drawn response. Repeat the rows in the table, "
+            "and leave out weights=."
+        )
 
 
 def _check_means(model: Model, design: Design, beta: Array) -> None:

@@ -11,6 +11,7 @@ from longmix.design import Spec
 from longmix.design.source import column_names, select
 from longmix.errors import ModelError, check_count
 from longmix.simulation import generator
+from longmix.studies.bases import fixed_bases
 from longmix.studies.layout import MOST_ROWS, make_layout, resized
 from longmix.studies.scenario import Truth, stage
 
@@ -86,15 +87,18 @@ def study_rows(
         index = truth.index or next(iter(layout.visits), None)
         truth, data = replace(truth, unit=layout.unit, index=index), layout.rows
         rotation = len(layout.arms)
+    table = None if callable(data) else _frame(data)
+    truth = replace(truth, bases=fixed_bases(truth, table))
 
     def rows(units: int | None) -> pd.DataFrame:
-        if units is None and callable(data):
+        if units is None and table is None:
             raise ModelError("Say how many units there are, as in units=100, or pass a table.")
         units = None if units is None else check_count("units", units, MOST_ROWS)
-        if callable(data):
+        if table is None:
             return _frame(data(units))
-        frame = _frame(data)
-        return frame if units is None else resized(frame, truth.unit_of(frame), truth.groups, units)
+        if units is None:
+            return table
+        return resized(table, truth.grouping(table).unit(), truth.groups, units)
 
     return truth, rows, rotation
 

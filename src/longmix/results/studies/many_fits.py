@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,14 @@ _LEVEL = 0.05
 _FDR = (
     "fdr is Benjamini and Hochberg's adjustment of p over the responses, a coefficient at a time."
 )
+
+
+class Meaning(NamedTuple):
+    """What a fit's coefficients depend on beyond their names."""
+
+    levels: Mapping[str, tuple[Any, ...]]
+    """Each factor's, the reference first."""
+    dropped: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +48,8 @@ class Fits:
     note: str = ""
     inference: str = ""
     """The sentence that names the df method."""
+    meaning: Meaning | None = None
+    """Kept only until the fits have been compared, and the differences put in ``note``."""
 
 
 class ManyFits(Summarised):
