@@ -148,3 +148,39 @@ def test_prior_densities_for_plots():
     assert post.prior("Days").pdf(2) == pytest.approx(stats.norm(1, 3).pdf(2), rel=1e-3)
     assert post.prior("sd(Subject)").pdf(30) == pytest.approx(stats.halfnorm(0, 50).pdf(30), 1e-3)
     assert post.priors["sd(residual)"] == "GammaPrecision(1, 5e-05)"
+
+
+def test_a_prior_on_an_exchangeable_correlation_is_renormalised():
+    stated = lx.Priors(
+        serial=priors.Flat(), intercept=priors.Normal(300, sd=50), residual=priors.HalfNormal(100)
+    )
+    post = lx.bayes("Reaction ~ 1", SLEEP, residual="cs(Days | Subject)", priors=stated)
+    # From a grid over the mean, the SD and rho, whose density is 0.9 on (-1/9, 1).
+    assert post.log_marginal_likelihood == pytest.approx(-961.484, abs=0.01)
+    found = [post.prior("rho(Days)").quantile(p) for p in (0.05, 0.5, 0.95)]
+    assert found == pytest.approx(stats.uniform(-1 / 9, 10 / 9).ppf([0.05, 0.5, 0.95]), abs=2e-3)
+
+
+def test_the_prior_of_a_lag_leaves_out_impossible_matrices():
+    data, stated = SLEEP[SLEEP.Days < 3], lx.Priors(serial=priors.Flat())
+    post = lx.bayes("Reaction ~ Days", data, residual="toep(Days | Subject)", priors=stated)
+    # It is uniform where rho2 > 2 rho1² - 1, so rho2 has a density like sqrt(1 + rho2).
+    assert post.prior("rho(Days:lag 2)").mean == pytest.approx(0.2, abs=0.02)
+
+
+def test_a_vague_prior_on_one_sd_leaves_the_others_as_stated():
+    random = {"sd(Subject)": priors.HalfNormal(50), "sd(Subject:Days)": priors.Flat()}
+    post = lx.bayes(SLOPES, SLEEP, priors=lx.Priors(random=random))
+    assert post.prior("sd(Subject)").quantile(0.5) == pytest.approx(33.72, abs=0.05)
+    assert post.prior("cor(Subject:Intercept,Days)").sd == pytest.approx(0.2**0.5, abs=0.005)
+
+
+def test_only_a_prior_on_the_confounded_variances_excuses_them():
+    def fitted(formula="Reaction ~ Days + (1 | Subject)", **stated):
+        return lx.bayes(formula, SLEEP, residual="cs(Days | Subject)", priors=lx.Priors(**stated))
+
+    with pytest.raises(lx.LongmixError, match="cannot identify"):
+        fitted(correlation=priors.LKJ(2))
+    with pytest.raises(lx.LongmixError, match="cannot identify"):
+        fitted(SLOPES.replace("|", "||"), random={"sd(Subject:Days)": priors.HalfNormal(10)})
+    assert fitted(random=priors.HalfNormal(5)).hyper.loc["sd(Subject)", "mean"] < 8

@@ -15,6 +15,7 @@ from longmix.posterior.coefficients import WIDTH
 from longmix.posterior.coordinates import (
     BlockPrior,
     Coordinate,
+    Exchangeable,
     ThresholdPrior,
     WishartPrior,
     partial_priors,
@@ -50,7 +51,32 @@ def block_prior(model: Model, block: Block, stated: Stated, spread: float) -> Bl
     for place, m in matrices:
         prior = _stated_correlation(block.parameters[place], stated)
         found |= dict(enumerate(_partials(prior, m, stated), place.start))
+    if isinstance(kernel, Kernel) and kernel.structure.exchangeable:
+        found = {j: _exchangeable(one, kernel) for j, one in found.items()}
     return BlockPrior(block, tuple(found[j] for j in range(block.size)), matrices)
+
+
+def with_stated_priors(prior: BlockPrior, stated: Stated) -> list[str]:
+    """The names of the block's parameters whose priors the user chose."""
+    parameters = prior.view.parameters
+    given: dict[str, Prior | None] = {}
+    for place, _ in prior.matrices:
+        own = parameters[place]
+        given |= dict.fromkeys((p.name for p in own), _stated_correlation(own, stated))
+    given |= {p.name: _find(p, stated) for p in parameters if p.name not in given}
+    covers_all = prior.joint and any(given.values())
+    return [name for name, found in given.items() if found or covers_all]
+
+
+def _exchangeable(coordinate: Coordinate, kernel: Kernel) -> Coordinate:
+    """A prior for all of (-1, 1), on the part that a correlation shared by all pairs can reach."""
+    if not (coordinate.natural and coordinate.kind == "correlation"):
+        return coordinate
+    low = float(kernel.structure.natural(np.full((1, 1), -np.inf))[0, 0])
+    if low == -1:
+        return coordinate
+    prior, neutral = (Exchangeable.normalised(x, low) for x in (coordinate.prior, Flat()))
+    return Coordinate(prior, "correlation", False, f"{coordinate.text}, above {low:.3g}", neutral)
 
 
 def _for_effects(block: Cholesky, stated: Stated, spread: float, scale: float) -> BlockPrior:

@@ -5,13 +5,13 @@ or a natural one on the scale of its link, and a correlation matrix takes its ca
 correlations. Their priors are then independent, except under a Wishart and for cut points.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import lgamma
 from typing import ClassVar
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, log_sum_exp
 from longmix.covariance import Block
 from longmix.likelihood.chart import SCALES
 from longmix.likelihood.vine import correlation_root, partial_correlations
@@ -55,6 +55,35 @@ class Coordinate:
         return np.interp(rng.random(count), (mass.cumsum() - mass / 2) / mass.sum(), grid)
 
 
+@dataclass(frozen=True)
+class Exchangeable(Prior):
+    """A correlation's prior, given that it is above ``low``, as one shared by all pairs must be.
+
+    Its coordinate is the structure's own x, in which the range has no end:
+    (1 + rho) / (1 - rho) = a + (1 - a) exp(2x), where a is that ratio at ``low``.
+    """
+
+    kinds = ("correlation",)
+    prior: Prior
+    low: float
+    log_mass: float = 0.0
+
+    def __post_init__(self) -> None:
+        """Its numbers are not the user's."""
+
+    @classmethod
+    def normalised(cls, prior: Prior, low: float) -> "Exchangeable":
+        cut = cls(prior, low)
+        grid, values = Coordinate(cut, "correlation", False, "").table()
+        return replace(cut, log_mass=float(log_sum_exp(values) + np.log(grid[1] - grid[0])))
+
+    def log_density(self, x: Array, kind: str) -> Array:
+        a = (1 + self.low) / (1 - self.low)
+        moving = np.log1p(-a) + 2 * x
+        ratio = np.logaddexp(np.log(a), moving)
+        return self.prior.log_density(ratio / 2, kind) + moving - ratio - self.log_mass
+
+
 @dataclass(frozen=True, eq=False)
 class BlockPrior:
     """``view`` has the block's theta, and the natural parameters that the coordinates link."""
@@ -66,14 +95,19 @@ class BlockPrior:
     joint: ClassVar[bool] = False
     """Whether the coordinates' priors depend on one another."""
 
-    def theta(self, phi: Array) -> Array:
-        natural = np.array([c.natural for c in self.coordinates], bool)
-        if not natural.any():
-            return phi
+    def values(self, phi: Array) -> Array:
+        """The view's natural parameters, wherever the coordinates stand for them."""
         values = np.column_stack([SCALES[c.kind][1](x) for c, x in self._paired(phi)])
         for place, m in self.matrices:
             L = correlation_root(lower_triangle(values[:, place], m))
             values[:, place] = below(L @ L.mT)
+        return values
+
+    def theta(self, phi: Array) -> Array:
+        natural = np.array([c.natural for c in self.coordinates], bool)
+        if not natural.any():
+            return phi
+        values = self.values(phi)
         if natural.all():
             return self.view.working(values)
         # A written slope involves later working ones, so each pass settles one more.

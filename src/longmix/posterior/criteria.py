@@ -1,4 +1,4 @@
-"""WAIC, DIC and leave-one-out densities, row by row."""
+"""WAIC, DIC and leave-one-out densities, for one copy of each row."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from longmix.arrays import Array, log_sum_exp
+from longmix.errors import ModelError
 from longmix.posterior.nodes import Integration, Nodes
 from longmix.posterior.proposal import (
     Component,
@@ -92,8 +93,19 @@ def pit(target: Target, nodes: Nodes) -> Array:
     return np.clip(mean, 0, 1)
 
 
+def can_leave_out(target: Target) -> bool:
+    """Whether every row has a whole copy to leave out."""
+    return bool(target.copies.min() >= 1)
+
+
 def _reweighted(target: Target, nodes: Nodes, cdf: bool) -> Iterator[tuple[Array, Array]]:
     """Batches of the nodes' log weights without each row, and of ``LeftOut.below``."""
+    if not can_leave_out(target):
+        raise ModelError(
+            f"In this family weights={target.design.coding.spec.weights!r} counts a row so many "
+            "times, and a row that counts less than once has no observation to leave out. Use "
+            "`waic`, or weights of 1 or more."
+        )
     for batch in target.batches(len(nodes.points)):
         found = target.left_out(nodes.points[batch], cdf)
         heights = np.log(nodes.weights[batch])[:, None] - found.log_density

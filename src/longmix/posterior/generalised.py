@@ -53,12 +53,12 @@ class PlainTarget(Target):
 
     def row_moments(self, points: Array) -> RowMoments:
         density = self.rows.at(self.x(points))
-        log_p = density.kernel(density.fixed).value + density.normaliser.value
+        log_p = (density.kernel(density.fixed).value + density.normaliser.value) / self.copies
         return RowMoments(log_p, log_p, 0 * log_p, density.fixed.swapaxes(0, 1))
 
     def log_density_at(self, centre: Array, point: Array) -> Array:
         density = self.rows.at(self.x(point[None])[0])
-        return density.kernel(centre).value + density.normaliser.value
+        return (density.kernel(centre).value + density.normaliser.value) / self.copies
 
     def left_out(self, points: Array, cdf: bool) -> LeftOut:
         density = self.rows.at(self.x(points))
@@ -104,12 +104,12 @@ class PropagatedTarget(PlainTarget):
 
     def row_moments(self, points: Array) -> RowMoments:
         sweep = self.engine.at(self.x(points))
-        log_p = sweep.kernel + sweep.density.normaliser.value
+        log_p = (sweep.kernel + sweep.density.normaliser.value) / self.copies
         centre = self.model.scale * sweep.mean
         return RowMoments(*density_moments(log_p, sweep.tilted[1]), centre)
 
     def left_out(self, points: Array, cdf: bool) -> LeftOut:
-        return cavity_left_out(self.engine.at(self.x(points)), cdf)
+        return cavity_left_out(self.engine.at(self.x(points)), self.copies, cdf)
 
 
 def density_moments(log_p: Array, weights: Array) -> tuple[Array, Array, Array]:
@@ -121,8 +121,8 @@ def density_moments(log_p: Array, weights: Array) -> tuple[Array, Array, Array]:
     return log_mean, mean, (weights * deviations**2).sum(0)
 
 
-def cavity_left_out(sweep: Sweep, cdf: bool) -> LeftOut:
-    mean, root, log_density = sweep.cavity()
+def cavity_left_out(sweep: Sweep, copies: Array, cdf: bool) -> LeftOut:
+    mean, root, log_density = sweep.cavity(copies)
     if not cdf:
         return LeftOut(log_density, np.zeros(log_density.shape))
     # The distribution function is a step as narrow as the row's own share of the cavity's width.

@@ -11,10 +11,11 @@ from longmix.posterior.linear import LinearTarget
 from longmix.posterior.marginal import Marginal
 from longmix.posterior.mixtures import Mixture
 from longmix.posterior.nodes import Nodes
+from longmix.posterior.prior import is_cut
 from longmix.posterior.smoothing import smoothed
-from longmix.posterior.target import Target
+from longmix.posterior.target import Target, link
 
-_PRIOR_DRAWS = 20_000
+_PRIOR_DRAWS, _FEWEST_DRAWS = 20_000, 200
 # With more spread than this on the log scale, a mean and SD may rest on the far tail.
 _WIDE = 0.1
 
@@ -72,16 +73,27 @@ def prior_marginal(target: Target, place: int) -> Marginal | None:
     if not coordinate.proper:
         return None
 
+    at = next(i for i, piece in enumerate(model.slices) if j < piece.stop)
+    block, piece = prior.blocks[at], model.slices[at]
+
     def own(points: Array) -> Array:
+        if coordinate.natural and block.view is model.blocks[at]:
+            # Passing through theta would lose a small SD beside a vague prior's huge ones.
+            values = block.values(points[:, target.lead :][:, piece])
+            return link(coordinate.kind, values[:, j - piece.start])
         return target.linked(target.x(points))[:, target.lead + j]
 
     beta, phi = prior.draw(np.random.default_rng(0), _PRIOR_DRAWS)
     points = np.hstack([beta[:, : target.lead] / model.scale, phi])
     values = own(points)
+    if cut := is_cut(block.view) and coordinate.natural and coordinate.kind == "correlation":
+        possible = np.isfinite(block.theta(phi[:, piece])).all(1)
+        if possible.sum() < _FEWEST_DRAWS:
+            return None
+        values = np.where(possible, values, np.nan)
     alone = np.tile(np.median(points, axis=0), (len(points), 1))
     alone[:, target.lead + j] = phi[:, j]
-    joint = any(coordinate in block.coordinates and block.joint for block in prior.blocks)
-    if joint or not np.allclose(own(alone), values, atol=1e-3):
+    if block.joint or cut or not np.allclose(own(alone), values, atol=1e-3):
         values = values[np.isfinite(values)]
         linked = smoothed(values, np.ones(len(values)), [np.arange(len(values))])
     else:

@@ -3,13 +3,21 @@
 import numpy as np
 
 from longmix.arrays import Array
-from longmix.covariance import Kernel
+from longmix.covariance import Block, Kernel
 from longmix.errors import listing
 from longmix.likelihood.model import Model
-from longmix.posterior.assignment import block_prior
+from longmix.posterior.assignment import block_prior, with_stated_priors
 from longmix.posterior.coefficients import Reference, coefficient_prior
 from longmix.posterior.stated import Stated
 from longmix.priors import Priors
+
+
+def is_cut(block: Block) -> bool:
+    """Whether it has correlations by lag, which are not all possible together."""
+    kernel = getattr(block, "kernel", block)
+    if not isinstance(kernel, Kernel):
+        return False
+    return kernel.structure.needs_listed_occasions and kernel.structure.index == "grid"
 
 
 class JointPrior:
@@ -24,14 +32,13 @@ class JointPrior:
         self.coordinates = [one for block in self.blocks for one in block.coordinates]
         stated.check_names()
         self.unused = stated.unused()
+        self.stated = [name for block in self.blocks for name in with_stated_priors(block, stated)]
 
     @property
     def normalised(self) -> bool:
         """Whether the prior has a mass of 1 where the model has a likelihood."""
-        kernels = (getattr(block, "kernel", block) for block in self.model.blocks)
-        structures = [kernel.structure for kernel in kernels if isinstance(kernel, Kernel)]
-        # Correlations by lag are not all possible together, and walks may have flat directions.
-        cut = any(s.needs_listed_occasions and s.index == "grid" for s in structures)
+        cut = any(map(is_cut, self.model.blocks))
+        # Walks may have flat directions.
         flat = any(term.has_flat_part for term in self.model.coding.random)
         proper = all(coordinate.proper for coordinate in self.coordinates)
         return proper and not (cut or flat or np.isinf(self.coefficients.sd).any())

@@ -82,9 +82,12 @@ class Sweep:
     @cached_property
     def tilted(self) -> tuple[Array, Array]:
         """log E[kernel / t] with t relative to the mean, (B, n), and the points' weights."""
-        (g, S), z = self.site, self.engine.z
+        return self._tilted(self.kernel, *self.site)
+
+    def _tilted(self, kernel: Array, g: Array, S: Array) -> tuple[Array, Array]:
+        z = self.engine.z
         terms = np.concatenate([-g, S.reshape(len(S), -1, S.shape[-1]) / 2], axis=1)
-        heights = self.kernel + np.tensordot(self.engine.powers, terms, (1, 1))
+        heights = kernel + np.tensordot(self.engine.powers, terms, (1, 1))
         heights += (self.engine.log_weights - (z * z).sum(1) / 2)[:, None, None]
         peak = heights.max(0)
         weights = np.exp(np.subtract(heights, peak, out=heights), out=heights)
@@ -126,19 +129,21 @@ class Sweep:
         spread = np.tensordot(z, root, (1, 2)).transpose(2, 0, 1, 3)
         return self.engine.system.model.scale * (mean.swapaxes(0, 1)[:, None] + spread)
 
-    def cavity(self) -> tuple[Array, Array, Array]:
-        """Without each row's own site: its mean and root, and the log density of its response."""
-        g, S = self.site
+    def cavity(self, copies: Array) -> tuple[Array, Array, Array]:
+        """Without one copy's share of each row's site: mean, root, and that copy's log density."""
+        g, S = (part / copies for part in self.site)
         precision = np.eye(S.shape[1])[..., None] - S
         stacks.diagonal(precision)[...] = np.maximum(stacks.diagonal(precision), 1e-10)
         V, logdet = stacks.inverse(precision)
         shift = -times(V, g)
-        log_density = self.tilted[0] + (logdet + (g * shift).sum(1)) / 2
+        log_density = (
+            self._tilted(self.kernel / copies, g, S)[0] + (logdet + (g * shift).sum(1)) / 2
+        )
         root = stacks.product(self.root, stacks.cholesky(V))
         return (
             self.mean + times(self.root, shift),
             root,
-            log_density + self.density.normaliser.value,
+            log_density + self.density.normaliser.value / copies,
         )
 
     def change(self) -> tuple[Sites, Array]:

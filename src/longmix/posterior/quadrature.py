@@ -54,7 +54,10 @@ class QuadratureTarget(PlainTarget):
         return Propagation(self.model, self.design.rows, self.centre)
 
     def unit_nodes(self, x: Array, nodes: int | None = None) -> list[UnitNodes]:
-        """With the axes (N, B, U) for weights, and (., N, B, ...) for effects and predictors."""
+        """With the axes (N, B, U) for weights, and (., N, B, ...) for effects and predictors.
+
+        The log densities are those of one copy of each row.
+        """
         self._anchor()
         nodes = nodes or self._fine
         found = self.likelihood.unit_nodes(x, nodes)
@@ -72,7 +75,7 @@ class QuadratureTarget(PlainTarget):
                 effects=[np.moveaxis(values, 0, 2) for values in panel.effects],
                 weights=panel.weights.swapaxes(0, 1),
                 eta=np.moveaxis(panel.eta, 0, 2),
-                log_density=panel.log_density.swapaxes(0, 1),
+                log_density=panel.log_density.swapaxes(0, 1) / self.copies[panel.rows],
             )
             for panel in found
         ]
@@ -95,7 +98,7 @@ class QuadratureTarget(PlainTarget):
             if found[2].max() < _NONE_AT_THE_EDGE:
                 break
         if (far := ~(found[2] < _MOST_AT_THE_EDGE)).any():
-            cavity = np.array(cavity_left_out(self.engine.at(x, most_sweeps=1), cdf))
+            cavity = np.array(cavity_left_out(self.engine.at(x, most_sweeps=1), self.copies, cdf))
             found[:2] = np.where(far & np.isfinite(cavity[0]), cavity, found[:2])
         return LeftOut(found[0], found[1])
 

@@ -139,11 +139,13 @@ def _rule(laplace: PlainTarget, peak: Peak, least: int) -> tuple[int, float] | N
 
 
 def _check_identified(target: Target) -> None:
-    """Variances that only the priors could tell apart need priors that were meant to."""
-    priors, model = target.priors, target.model
-    stated = any((priors.random, priors.residual, priors.correlation, priors.serial))
-    if not stated and (model.terms or model.coding.residual):
-        check_identified(model, target.design)
+    """Variances that only the priors could tell apart need priors that were meant to.
+
+    So the rest must be identified once those that have stated priors are held, at any value.
+    """
+    model = target.model
+    if model.terms or model.coding.residual:
+        check_identified(model, target.design, dict.fromkeys(target.prior.stated, np.nan))
 
 
 def _check_size(target: Target) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -39,7 +39,10 @@ class Given(NamedTuple):
 
 
 class RowMoments(NamedTuple):
-    """Of each row's density p over the latent effects, at B points. The first three are (B, n)."""
+    """Of each row's density p over the latent effects, at B points. The first three are (B, n).
+
+    Here and in ``LeftOut``, a row that counts several times stands for one of its copies.
+    """
 
     log_mean: Array
     mean_log: Array
@@ -102,6 +105,12 @@ class Target(ABC):
     def left_out(self, points: Array, cdf: bool) -> LeftOut:
         """Without ``cdf``, which is slow for some families, ``below`` may be left at zero."""
 
+    @cached_property
+    def copies(self) -> Array:
+        """How many times each row counts, (n,)."""
+        copies = self.design.rows.weights if self.model.frequency_weights else None
+        return np.ones(self.design.nobs) if copies is None else copies
+
     def batches(self, count: int, copies: int = 1) -> Iterator[slice]:
         """Slices of so many points, where each is worked on that many times over."""
         return slices(count, self.batch_size // copies)
@@ -152,10 +161,7 @@ class Target(ABC):
         beta, theta = np.hsplit(x, [self.lead])
         values = self.prior.natural(theta, beta)
         pieces = zip(self.model.parameters, values.T, strict=True)
-        columns = [
-            v if p.kind == "real" else np.nan_to_num(SCALES[p.kind][0](v), posinf=40, neginf=-40)
-            for p, v in pieces
-        ]
+        columns = [link(parameter.kind, v) for parameter, v in pieces]
         return np.column_stack([beta @ self.model.basis.T if self.lead else beta, *columns])
 
     def _bend(self, point: Array, gradient: Array) -> Array:
@@ -174,6 +180,13 @@ class Target(ABC):
                 axes = _STEP * np.eye(size)
                 H[own, own] = np.diag(rest(axes) + rest(-axes) - 2 * rest(0 * axes)) / _STEP**2
         return H
+
+
+def link(kind: str, values: Array) -> Array:
+    """A natural parameter on an unbounded scale."""
+    if kind == "real":
+        return values
+    return np.nan_to_num(SCALES[kind][0](values), posinf=40, neginf=-40)
 
 
 def _less_prior(block: BlockPrior, gradient: Array, beta: Array, phi: Array, steps: Array) -> Array:

@@ -73,7 +73,10 @@ class Marginals(Result[PosteriorState]):
 
     @np.errstate(all="ignore")
     def prior(self, name: str) -> Marginal | None:
-        """The prior distribution of a row of ``fixed`` or ``hyper``; None if it is improper."""
+        """The prior distribution of a row of ``fixed`` or ``hyper``.
+
+        It is None if it is improper, or if stated priors on ``toep``'s lags almost never agree.
+        """
         if (found := self._find(name)) is None:
             raise ModelError(
                 f"The model has no parameter {name!r}. {suggestion(name, self._state.names)}"

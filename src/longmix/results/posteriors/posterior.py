@@ -19,27 +19,27 @@ class Posterior(Predicting, Output[PosteriorState]):
     @property
     def waic(self) -> float:
         """−2 Σ (log E p − Var log p), for each row's density p given the latent effects."""
-        return float(self._state.fitted.waic.sum())
+        return self._state.total(self._state.fitted.waic)
 
     @property
     def dic(self) -> float:
         """Twice the mean deviance given the latent effects, less that at the posterior means."""
-        return float(self._state.fitted.dic.sum())
+        return self._state.total(self._state.fitted.dic)
 
     @property
     def p_waic(self) -> float:
         """WAIC's effective number of parameters."""
-        return float(self._state.fitted.variance_log.sum())
+        return self._state.total(self._state.fitted.variance_log)
 
     @property
     def p_dic(self) -> float:
         """DIC's effective number of parameters."""
-        return float(2 * (self._state.fitted.log_at_mean - self._state.fitted.mean_log).sum())
+        return 2 * self._state.total(self._state.fitted.log_at_mean - self._state.fitted.mean_log)
 
     @property
     def loo(self) -> float:
         """−2 Σ log ``cpo``: leave-one-row-out cross-validation, on WAIC's scale."""
-        return float(-2 * self._state.validated.log_cpo.sum())
+        return -2 * self._state.total(self._state.validated.log_cpo)
 
     @property
     @np.errstate(all="ignore")

@@ -67,6 +67,10 @@ class PosteriorState(State):
         needed = min(_FEWEST_NODES + 1000 * variances[lead:].max(initial=0), 256)
         return nodes.condensed(int(np.clip(work / self.target.row_cost, min(needed, most), most)))
 
+    def total(self, values: Array) -> float:
+        """The sum over all copies of the rows."""
+        return float((self.target.copies * values).sum())
+
     @cached_property
     @np.errstate(all="ignore")
     def fitted(self) -> criteria.Fitted:
