@@ -72,10 +72,9 @@ def test_the_reference_of_a_binary_response_is_the_failure():
         binary('factor(y, ref="cse")', labels)
 
 
-def test_yes_before_no_needs_the_event():
+def test_a_stated_order_of_answers_holds():
     answers = pd.Categorical(["No", "Yes", "Yes"], ["Yes", "No"])
-    with pytest.raises(lx.DataError, match='event="Yes"'):
-        binary("y", answers)
+    assert binary("y", answers) == [1, 0, 0]
     assert binary("y", answers, "Yes") == [0, 1, 1]
 
 

@@ -226,3 +226,11 @@ def test_decimal_identifiers_stay_apart(first, tmp_path):
     table = pd.DataFrame({"id": [decimal.Decimal(first + i) for i in range(3)]})
     table.to_parquet(tmp_path / "data.parquet")
     assert [int(x) for x in lx.read(tmp_path / "data.parquet")["id"]] == table["id"].tolist()
+
+
+def test_a_questionnaires_yes_is_the_event(tmp_path):
+    data = pd.DataFrame({"y": [1.0, 1.0, 1.0, 2.0]})
+    labels = {"y": {1: "Yes", 2: "No", 9: "Unknown"}}
+    pyreadstat.write_sav(data, tmp_path / "answers.sav", variable_value_labels=labels)
+    fit = lx.fit("y ~ 1", lx.read(tmp_path / "answers.sav"), family="binomial")
+    assert fit.coef["Intercept"] == pytest.approx(np.log(3))

@@ -15,11 +15,10 @@ from longmix.errors import DataError, FormulaError, listing, suggestion
 from longmix.families import CATEGORICAL
 from longmix.formula import Node, quote
 from longmix.formula.functions import reference
-from longmix.io.labels import check_not_numbers
+from longmix.io.labels import NO, YES, check_not_numbers
 from longmix.parallel import Chunks
 
 MOST_CATEGORIES = 100
-YES, NO = {"yes", "y", "true"}, {"no", "n", "false"}
 
 _ANSWERS = dict.fromkeys([*NO, "0"], 0) | dict.fromkeys([*YES, "1"], 1)
 _RANGES: dict[str, tuple[str, Callable[[Array], Mask]]] = {
@@ -150,7 +149,6 @@ def _outcomes(tables: Chunks[Table], node: Node, learnt: Learnt, event: Any) -> 
     labels = [label_text(label) for label in found.used.tolist()]
     answers = [_answer(label) for label in labels]
     failure = reference(node)
-    unstated = event is None and failure is None
     if None not in answers and (found.kind != "category" or len(labels) > 2):
         labels = [labels[answers.index(answer)] for answer in (0, 1) if answer in answers]
     elif len(labels) > 2:
@@ -159,10 +157,10 @@ def _outcomes(tables: Chunks[Table], node: Node, learnt: Learnt, event: Any) -> 
             f'Merge them, write I({node.text} == "{labels[-1]}"), or use an ordinal or '
             "multinomial family."
         )
-    elif len(labels) == 2 and unstated and (found.kind == "text" or answers == [1, 0]):
+    elif len(labels) == 2 and found.kind == "text" and event is None and failure is None:
         raise DataError(
             f"{node.text} has the values {labels[0]!r} and {labels[1]!r}. Say which is the event, "
-            f'as in event="{labels[0 if answers == [1, 0] else 1]}".'
+            f'as in event="{labels[1]}".'
         )
     if len(labels) < 2:
         raise constant_response(node.text, repr(labels[0]))

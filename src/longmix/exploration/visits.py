@@ -8,10 +8,9 @@ import pandas as pd
 
 from longmix.arrays import Array, Codes
 from longmix.design.column import Column, any_of, read_column
-from longmix.design.response import NO, YES
 from longmix.design.source import select
 from longmix.errors import DataError, listing
-from longmix.io.labels import check_not_numbers, check_spelling, embedded_numbers
+from longmix.io.labels import NO, YES, check_not_numbers, check_spelling, embedded_numbers
 
 MOST_OCCASIONS, MOST_GROUPS, WINDOWS = 40, 20, 10
 _AS_LABELS = "make the column categorical (--order)"

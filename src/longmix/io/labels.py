@@ -18,6 +18,8 @@ import pandas as pd
 from longmix.arrays import Array, Codes
 from longmix.errors import DataError, listing
 
+YES, NO = {"yes", "y", "true"}, {"no", "n", "false"}
+
 _MANY = 500
 # "01" to "12", or "10 mg" and "20 mg", are categories. More than this many are measurements.
 _MOST_NUMERALS = 12

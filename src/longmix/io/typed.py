@@ -17,7 +17,7 @@ from longmix.io.cells import interpret, to_pandas, without_codes
 from longmix.io.extras import require
 from longmix.io.frames import ROW_NUMBERS, without_accidental_order
 from longmix.io.grid import Grid, try_cast
-from longmix.io.labels import printed
+from longmix.io.labels import NO, YES, printed
 from longmix.io.numbers import whole_as_integers
 from longmix.io.options import Options
 from longmix.io.sources import FORMATS, Source, parsing
@@ -173,6 +173,10 @@ def _labelled(column: pd.Series, labels: Mapping[Any, str], options: Options) ->
         for code in labels
         if isinstance(code, str) == textual and pd.notna(code) and code not in unwanted
     )
+    seen = [labels[code].strip().casefold() for code in codes if code in present]
+    if len(seen) == 2 and seen[0] in YES and seen[1] in NO:
+        # Questionnaires code yes as 1 and no as 2, but a first category is a response's failure.
+        codes.reverse()
     uses = Counter(labels[code] for code in codes)
     names = [labels[c] if uses[labels[c]] == 1 else f"{labels[c]} ({c})" for c in codes]
     places = pd.Index(codes).get_indexer(column)
