@@ -15,9 +15,15 @@ from benchmarks.differential.answers import Answer
 from benchmarks.differential.designs import Design
 from benchmarks.differential.mapping import held_values
 from longmix.errors import LongmixWarning
+from longmix.likelihood.estimate import Constraint
+from longmix.likelihood.marginal.ascent import ascend
+from longmix.likelihood.marginal.likelihood import MarginalLikelihood
+from longmix.likelihood.marginal.surface import Climber
+from longmix.results.base import state_of
 
 TOLERANCE = 0.001
 CPU_SECONDS = 60
+NODES = 15
 SAME_OBJECTIVE = 0.05
 """Peers evaluate their own objective less exactly than this only on badly scaled tables."""
 
@@ -75,7 +81,7 @@ def _outcome(design: Design, answer: Answer) -> Outcome:
     name, estimate = next(iter(fit.parameters["estimate"].items()))
     nudged = {name: 0.9 * estimate}
     if (gain := _held(design, nudged) - fit.loglik) > TOLERANCE:
-        return _fault(f"called converged, but {gain:.4g} higher with hold={nudged}")
+        return _higher(design, fit, nudged, f"{gain:.4g} higher with hold={nudged}")
     return (
         Outcome("peer failed", answer["error"])
         if "error" in answer
@@ -92,7 +98,8 @@ def _compare(design: Design, answer: Answer, fit: Any) -> Outcome:
         f"{design.peer} {answer['loglik']:.4f}"
     )
     if there > fit.loglik + TOLERANCE:
-        return _fault(f"{there - fit.loglik:.4g} below the peer's estimates: {detail}")
+        gap = f"{there - fit.loglik:.4g} below the peer's estimates: {detail}"
+        return _higher(design, fit, hold, gap)
     if np.isnan(there):
         # The peer's own value is then the only evidence about its point. Where it warns of its
         # search, that may be a pole of Laplace's approximation, which is no maximum.
@@ -101,6 +108,24 @@ def _compare(design: Design, answer: Answer, fit: Any) -> Outcome:
     if _objectives_differ(design, answer["loglik"], there):
         return Outcome("objectives differ", detail, None if answer["warnings"] else "doubt")
     return Outcome("longmix better" if fit.loglik > there + TOLERANCE else "agree", detail)
+
+
+def _higher(design: Design, fit: Any, hold: dict[str, float], detail: str) -> Outcome:
+    """A higher point is a fault, unless it owes its height to a pole of Laplace's approximation.
+
+    That takes two proofs: a climb from it ends on a pole, and by quadrature it is the lower one.
+    """
+    ours, theirs = (state_of(each).estimate for each in (fit, _fit(design, hold=hold)))
+    likelihood = theirs.likelihood
+    if not (isinstance(likelihood, MarginalLikelihood) and likelihood.can_integrate):
+        return _fault(detail)
+    climber = Climber(likelihood.surface, Constraint())
+    with np.errstate(all="ignore"):
+        end, _ = ascend(climber, climber.point(theirs.x), [1])
+        true = [-likelihood.surface.at(estimate.x, NODES).value for estimate in (ours, theirs)]
+    if not (end.at_pole and true[1] < true[0]):
+        return _fault(detail)
+    return Outcome("beside a pole", f"{detail}; truly {true[0] - true[1]:.4g} lower", "doubt")
 
 
 def _objectives_differ(design: Design, theirs: float, ours: float) -> bool:

@@ -85,7 +85,7 @@ class NegativeBinomial(Family):
         return _log_rising(log_size, data.y) + data.saturated
 
     def variance_function(self, mu: Array, *others: Array) -> Array:
-        return mu + mu**2 / np.exp(others[0])
+        return mu + mu**2 / _size(others[0])
 
     def match_dispersion(self, mean: float, variance: float) -> float:
         return 2 * np.log(mean) - np.log(max(variance - mean, mean / 4))
@@ -93,12 +93,17 @@ class NegativeBinomial(Family):
     def cdf(self, data: Observed, predictors: Predictors) -> Array:
         from scipy.special import betaincc
 
-        mu, size = self.mean(predictors), np.exp(predictors[1])
+        mu, size = self.mean(predictors), _size(predictors[1])
         return (data.y >= 0) * betaincc(np.maximum(data.y, 0) + 1, size, mu / (mu + size))
 
     def sample(self, rng: Generator, predictors: Predictors, n: Size) -> np.ndarray:
-        size = np.exp(predictors[1])
+        size = _size(predictors[1])
         return _draw_poisson(rng, rng.gamma(size, self.mean(predictors) / size))
+
+
+def _size(log_size: Array) -> Array:
+    """Neither zero nor infinite, as it may be beyond a step in the dispersion."""
+    return np.exp(np.clip(log_size, -_LARGEST_LOG, _LARGEST_LOG))
 
 
 def _capped(log_size: Jet) -> Jet:
@@ -173,7 +178,7 @@ class BetaBinomial(Family):
         return mu * (1 - mu)
 
     def variance_at(self, predictors: Predictors, n: Size) -> Array:
-        return super().variance_at(predictors, n) * (1 + (n - 1) / (1 + np.exp(predictors[1])))
+        return super().variance_at(predictors, n) * (1 + (n - 1) / (1 + _size(predictors[1])))
 
     def match_dispersion(self, mean: float, variance: float) -> float:
         return np.log(max(mean * (1 - mean) / variance, 2))

@@ -10,6 +10,8 @@ from longmix.likelihood.chart import Chart
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.model import Model
 
+_ENDLESS = 1e150
+
 
 def joint_covariance(estimate: Estimate) -> Array:
     """Cov(beta, theta), with zeros along held parameters and flat directions."""
@@ -45,7 +47,10 @@ def natural_jacobian(model: Model, theta: Array) -> Array:
     # Steps must be small beside the entries of a Cholesky factor that is itself small.
     sizes = np.abs(theta[theta != 0])
     step = np.clip(1e-3 * sizes.min(initial=1.0), 1e-9, 1e-6)
-    return differences(model.natural, theta[None], step)[0]
+    with np.errstate(invalid="ignore"):
+        J = differences(model.natural, theta[None], step)[0]
+    # A size that has run off to infinity no longer follows theta.
+    return np.where(np.abs(J) < _ENDLESS, J, 0)
 
 
 def natural_values(estimate: Estimate) -> Array:

@@ -71,7 +71,9 @@ class Fit(Profiling, Predicting[FitState], Effects, Output[FitState]):
         """
         values, se = natural_parameters(self._estimate)
         parameters = self._model.parameters
-        variance = np.where([parameter.kind == "sd" for parameter in parameters], values**2, np.nan)
+        variance = (
+            np.where([parameter.kind == "sd" for parameter in parameters], values, np.nan) ** 2
+        )
         shown = [j for j, parameter in enumerate(parameters) if parameter.role != "threshold"]
         columns = {"estimate": values[shown], "se": se[shown], "variance": variance[shown]}
         return noted(columns, index=[parameters[j].name for j in shown])
