@@ -149,3 +149,11 @@ def test_a_lower_maximum_does_not_stand_for_one_that_a_pole_hides():
         fitted(1, 257)
     # Laplace's only regular maximum is at -258.195, where it is exact, since the SD is zero.
     assert fitted(1, 257, quadrature="auto").loglik > -257.769
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_rows_beyond_a_step_in_dispersion_are_predicted_to_be_zero():
+    data, fit = draw(16, 1546).data, fitted(16, 1546)
+    assert fit.singular and fit.parameters.loc["size", "estimate"] > 1e30
+    limits = fit.predict(data, interval="prediction").loc[data["z"].sort_values().index, "upper"]
+    assert limits.iloc[0] == 0 < limits.iloc[-1] < 100

@@ -97,7 +97,7 @@ class _Mixture:
     def _least_count(self, share: float) -> Array:
         low, high = np.full(len(self.centre), -1.0), np.floor(np.clip(self.centre, 0, 1e15))
         short = np.arange(len(low))
-        while len(short := short[self.cdf(high[short], short) < share]):
+        while len(short := short[(self.cdf(high[short], short) < share) & (high[short] < 1e300)]):
             low[short], high[short] = high[short], 2 * high[short] + 1
         while len(wide := np.flatnonzero(high - low > np.maximum(1, 1e-9 * high))):
             middle = np.floor((low[wide] + high[wide]) / 2)

@@ -93,7 +93,9 @@ class NegativeBinomial(Family):
     def cdf(self, data: Observed, predictors: Predictors) -> Array:
         from scipy.special import betaincc
 
-        mu, size = self.mean(predictors), _size(predictors[1])
+        mu = self.mean(predictors)
+        # With a smaller size the share below would round to 1, and leave no probability at all.
+        size = np.maximum(_size(predictors[1]), 1e-14 * mu)
         return (data.y >= 0) * betaincc(np.maximum(data.y, 0) + 1, size, mu / (mu + size))
 
     def sample(self, rng: Generator, predictors: Predictors, n: Size) -> np.ndarray:

@@ -32,7 +32,7 @@ _AFFORDABLE_WORK = 2_000_000
 # A serial parameter with a smaller standard error than this needs no other starts.
 _PINNED = 0.03
 # Starts are scattered too below this many rows a parameter, unless the parameters are many.
-_FEW_ROWS, _MOST_SCATTERED = 30, 16
+_FEW_ROWS, _MOST_SCATTERED = 20, 16
 # A working SD below this adds next to nothing to a likelihood that is bounded.
 _FAINT = 1e-5
 # From this many rows on, a search stops within 0.002 SE of a well-determined maximum.
