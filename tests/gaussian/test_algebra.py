@@ -126,3 +126,16 @@ def test_large_sites_are_never_taken_whole(residual, exact):
     solver = likelihood.parts.items[0].solver
     assert solver.exact == exact
     assert not exact or isinstance(solver.stacks[0], ClusterStack)
+
+
+def test_rows_solved_in_slabs(model, monkeypatch):
+    monkeypatch.setattr(slabs, "_SLAB_ROWS", 20)
+    likelihood, theta = likelihood_at_a_point(model[0], DATA, "reml", **model[1])
+    (chunk,), X = likelihood.parts.items, likelihood.design.rows.X
+    inverse = np.linalg.inv(dense_covariance(likelihood, theta)) * likelihood.model.scale**2
+    U = X.T @ inverse
+    assert_allclose(chunk.by_row.solve(theta, X.T), U, atol=1e-8)
+    vcov = np.linalg.inv(U @ X)
+    P = inverse - U.T @ vcov @ U
+    found = chunk.by_row.leave_one_out(theta[None], (vcov @ U @ chunk.y)[None], vcov[None])
+    assert_allclose(found[1:, 0], [P.diagonal(), P @ chunk.y], atol=1e-8)

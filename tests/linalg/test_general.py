@@ -64,7 +64,7 @@ def check_solver(model, rows, theta, F, dense_errors=False):
     change = np.tensordot(direction, tangents, 1)
     assert_allclose(solver.tangent(theta[1], direction, F), F @ change, rtol=1e-5, atol=1e-3)
     vcov = omega[:, :2, :2]
-    precision, slope = solver.leave_one_out(theta, -m[:, :2], vcov)
+    _, precision, slope = solver.leave_one_out(theta, -m[:, :2], vcov)
     assert_allclose(precision[1], np.diag(inverse - U[:2].T @ vcov[1] @ U[:2]), atol=1e-7)
     assert_allclose(slope[1], m[1] @ U, atol=1e-7)
     return found, G, matrices

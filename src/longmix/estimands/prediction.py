@@ -16,7 +16,7 @@ from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.marginal.blocks import CutPoints
 from longmix.simulation import fixed_predictor
 
-_FLOATS = 2**21
+_FLOATS = 2**18
 
 
 def unit_predictor(estimate: Estimate, rows: Rows) -> Array:
@@ -91,12 +91,17 @@ class Prediction:
         M = len(self.eta)
         out = np.empty((M, M, self.rows.n))
         for run, rows in self._runs():
-            J = np.einsum("ij,np->injp", np.eye(M), rows.X).reshape(M, rows.n, -1)
-            J = _added(J, self._origin)
-            if self._known:
-                J = _added(J, self.estimate.conditional.slopes(rows)[0].transpose(1, 2, 0))
-            size = J.shape[-1]
-            out[..., run] = np.einsum("inp,jnp->ijn", J @ covariance[:size, :size], J)
+            moved = (
+                self.estimate.conditional.slopes(rows)[0] if self._known else np.zeros((0, M, 1))
+            )
+            p = rows.X.shape[1]
+            J = np.zeros((M, max(M * p, len(moved), len(self._origin)), rows.n))
+            J[:, : len(moved)] = moved.swapaxes(0, 1)
+            J[:, : len(self._origin)] += self._origin[:, None]
+            for mean, own in enumerate(J):
+                own[mean * p : (mean + 1) * p] += rows.X.T
+            size = J.shape[1]
+            out[..., run] = np.einsum("ipn,jpn->ijn", covariance[:size, :size] @ J, J)
         if self._known:
             out += self._given
         unseen = effect_covariance(self.model, self.rows, self.theta, self.level)

@@ -9,7 +9,11 @@ from longmix.design import Coding, Design, Factor, Rows
 from longmix.inference.columns import written_columns
 from longmix.inference.nesting import codes, factors
 from longmix.likelihood.model import Model
+from longmix.linalg.indexing import residuals_within
+from longmix.linalg.panels import slabs
 from longmix.parallel import add_up
+
+_SLAB_CELLS = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +43,7 @@ def counted(model: Model, design: Design, containment: bool) -> Counted:
     A column belongs to the outermost level within whose units it is constant, and a level's df
     are its units, less those of the level above and its own columns.
     """
-    coding, n = model.coding, design.nobs
+    coding, n = model.coding, design.responses
     levels = [factor for factor in factors(coding) if 1 < factor.size < n]
     written, p = written_columns(coding.fixed), len(coding.fixed.names)
     # The columns of A are the written ones that follow a column of ones, on [1 X].
@@ -77,17 +81,15 @@ def _spanned(design: Design, A: Array, factor: Factor, effects: bool) -> Mask:
 
 def _left_over(rows: Rows, coding: Coding, factor: Factor, effects: bool) -> Array:
     """The cross-products of what each unit's own regression leaves of [1 X]."""
-    group, ones = codes(rows, coding, factor), np.ones((1, rows.n))
+    group, ones = codes(rows, coding, factor), np.ones(rows.n)
     pairs = zip(coding.random, rows.random, strict=True)
     own = [t.Z.T for term, t in pairs if term.factor.name == factor.name and t.Z is not None]
-    columns = np.vstack([*(own if effects and own else [ones]), ones, rows.X.T])
-    k = len(columns) - 1 - rows.X.shape[1]
-    for j, z in enumerate(columns[:k]):
-        squares = np.bincount(group, z * z)
-        squares[squares < 1e-20] = np.inf
-        for x in columns[j + 1 :]:
-            x -= z * (np.bincount(group, z * x) / squares)[group]
-    return columns[k:] @ columns[k:].T
+    Z, total = np.vstack(own if effects and own else [ones]), np.zeros(())
+    for some in slabs(group, rows.X.size // _SLAB_CELLS + 1):
+        columns = (column[some] for column in (ones, *rows.X.T))
+        left = np.array([*residuals_within(columns, Z[:, some], group[some] - group[some].min())])
+        total = total + left @ left.T
+    return total
 
 
 def _indexed(coding: Coding, factor: Factor, constant: Mask) -> Mask:

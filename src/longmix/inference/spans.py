@@ -26,14 +26,16 @@ def mean_inclusion(small: Rows, large: Rows, centred: bool = False) -> Inclusion
     if centred:
         shift = shift - shift.mean()
     size = max(np.sqrt(np.mean(np.square(offsets))), 1e-300)
-    A = coordinates(np.vstack([small.X.T, shift / size]).T, large.X)
-    if A is None:
+    A, moved = (coordinates(x, large.X) for x in (small.X, shift[:, None] / size))
+    if A is None or moved is None:
         return None
-    return Inclusion(np.linalg.svd(A[:, :-1])[0][:, small.X.shape[1] :].T, size * A[:, -1])
+    return Inclusion(np.linalg.svd(A)[0][:, small.X.shape[1] :].T, size * moved[:, 0])
 
 
 def coordinates(small: Array, large: Array) -> Array | None:
     """A with small = large @ A for working columns, if there is one."""
+    if not small.any():
+        return np.zeros((large.shape[1], small.shape[1]))
     A = np.asarray(np.linalg.solve(large.T @ large, large.T @ small), float)
     slabs = slices(len(small), _SLAB_ROWS)
     left = (np.abs(small[rows].T - A.T @ large[rows].T).max(initial=0) for rows in slabs)

@@ -133,7 +133,8 @@ def _whitened(part: GeePart, x: Array, working: Working) -> Units:
 
 def _gaussian(part: Part, beta: Array, theta: Array, factor: Factor | None) -> Units:
     rows, model = part.rows, part.model
-    U = part.general.solve(theta, rows.X.T) / model.scale**2
+    U = part.by_row.solve(theta, rows.X.T)
+    U /= model.scale**2
     return RowSums(codes(rows, model.coding, factor), rows.X.T, deviations(rows, beta), U)
 
 

@@ -48,20 +48,22 @@ def fixed_parts(
     A fixed column that is named as an effect belongs to it. A fixed term that the effects' columns
     span in another coding, as g and the intercept are by 0 + g, is solved for: X = ZM.
     """
-    fixed, Z = model.coding.fixed, dict[str, Array]()
-    for number in terms:
-        columns, working = model.coding.random[number].columns, rows.random[number].Z
-        assert working is not None
-        Z.update(zip(columns.names, columns.written(working).T, strict=True))
-    M = np.array([[effect == name for name in fixed.names] for effect in Z], float)
+    fixed, random = model.coding.fixed, [model.coding.random[number].columns for number in terms]
+    own = tuple(dict.fromkeys(name for columns in random for name in columns.names))
+    M = np.array([[effect == name for name in fixed.names] for effect in own], float)
     named = np.asarray(M.any(0))
-    if not named.all():
+    if not (named.all() or M.any(1).all()):
+        Z = dict[str, Array]()
+        for columns, number in zip(random, terms, strict=True):
+            working = rows.random[number].Z
+            assert working is not None
+            Z.update(zip(columns.names, columns.written(working).T, strict=True))
         solved, spanned = _regression(np.array(list(Z.values())).T, fixed.written(rows.X))
         for places in fixed.terms.values():
             if spanned[list(places)].all():
                 others = [place for place in places if not named[place]]
                 M[:, others] = solved[:, others]
-    names = for_each_mean(tuple(Z), model.means)
+    names = for_each_mean(own, model.means)
     return np.kron(np.eye(model.n_means), M)[[names.index(effect) for effect in effects]]
 
 

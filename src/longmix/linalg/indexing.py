@@ -1,6 +1,6 @@
 """Sums and recurrences along the last axis of an array, by lists of indices."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -52,8 +52,11 @@ def renumber(keys: Codes) -> tuple[Codes, Codes]:
 
 
 def find(ordered: Codes, keys: Codes) -> tuple[Codes, Mask]:
-    """A valid place in ``ordered``, which is not empty, for each key, and whether it is there."""
-    places = np.minimum(ordered.searchsorted(keys), len(ordered) - 1)
+    """A valid place for each key among distinct ``ordered`` ones, and whether it is there."""
+    unbroken = ordered.dtype.kind == "i" and ordered[-1] - ordered[0] == len(ordered) - 1
+    # A binary search for shuffled keys misses the cache at every step.
+    places = keys - ordered[0] if unbroken else ordered.searchsorted(keys)
+    places = np.clip(places, 0, len(ordered) - 1)
     return places, ordered[places] == keys
 
 
@@ -85,20 +88,21 @@ class Groups:
         return len(self.codes) == self.count and isinstance(as_slice(self.codes), slice)
 
     @cached_property
-    def _runs(self) -> tuple[Codes, Codes] | None:
-        """Starts and lengths, if the groups are runs in order and long enough to gain by it."""
-        codes = self.codes
-        if len(codes) < 4 * self.count or (codes[1:] < codes[:-1]).any():
+    def _runs(self) -> tuple[Codes, Codes, "Groups"] | None:
+        """Starts, lengths and groups of the runs, if they are long enough to gain by them."""
+        new = changes(self.codes)
+        if not 0 < 4 * np.count_nonzero(new) <= len(new):
             return None
-        starts = np.flatnonzero(changes(codes))
-        return (starts, np.diff(starts, append=len(codes))) if len(starts) == self.count else None
+        starts = np.flatnonzero(new)
+        return starts, np.diff(starts, append=len(new)), Groups(self.codes[starts], self.count)
 
     def sum(self, values: Array) -> Array:
         """(..., n) to (..., count)."""
         if self._single:
             return values
         if self._runs is not None:
-            return np.add.reduceat(values, self._runs[0], axis=-1)
+            starts, _, runs = self._runs
+            return runs.sum(np.add.reduceat(values, starts, axis=-1))
         out = np.zeros((*values.shape[:-1], self.count))
         add_at(out, self.codes, values)
         return out
@@ -108,8 +112,24 @@ class Groups:
         if self._single:
             return values
         if self._runs is not None:
-            return np.repeat(values, self._runs[1], axis=-1)
+            _, lengths, runs = self._runs
+            return np.repeat(runs.spread(values), lengths, axis=-1)
         return values.take(self.codes, axis=-1)
+
+
+def residuals_within(columns: Iterable[Array], Z: Array, group: Codes) -> Iterator[Array]:
+    """What each group's own regression on Z, (k, n), leaves of each column."""
+    groups, basis = Groups(group, int(group.max()) + 1), list[Array]()
+
+    def left(column: Array) -> Array:
+        for unit in basis:
+            column = column - unit * groups.spread(groups.sum(column * unit))
+        return column
+
+    for z in map(left, Z):
+        squares = groups.sum(z * z)
+        basis.append(z * groups.spread(np.where(squares < 1e-20, np.inf, squares) ** -0.5))
+    return map(left, columns)
 
 
 def recur(phi: Array, x: Array) -> Array:

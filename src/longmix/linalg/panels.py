@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from longmix.arrays import Array, Codes, Mask
+from longmix.linalg.indexing import as_slice
 
 # Padding of up to this many cells costs less than the calls of one more panel.
 _FREE_PADDING = 400
@@ -69,6 +70,14 @@ def find_runs(group: Codes, within: Array | Codes | None = None) -> Runs:
     order = keys & 0xFFFFFFFF if by_place is None else by_place[keys & 0xFFFFFFFF]
     counts = np.bincount(group)
     return Runs(order, np.concatenate([[0], np.cumsum(counts[counts > 0])]))
+
+
+def slabs(group: Codes, count: int, order: Codes | None = None) -> list[slice | Codes]:
+    """The rows, in any given ``order``, in up to ``count`` slabs that split no group."""
+    if count < 2:
+        return [slice(None)]
+    pieces = find_runs(group if order is None else group[order]).pieces(count)
+    return [as_slice(own if order is None else order[own]) for own in pieces]
 
 
 def make_panels(runs: Runs, cells: int, slack: float = 1.25) -> list[Panel]:

@@ -82,8 +82,7 @@ class LinearTarget(Target):
         That has the precision W_ii, and lies (We)_i / W_ii from its mean. Over the effects, We
         has the mean Py and the variances W_ii - P_ii.
         """
-        theta, precision, slope = self._left_out(points)
-        W = self._part.general.errors.at(theta[:, self.model.slices[-1]]).diagonal
+        W, precision, slope = self._left_out(points)
         distance, leverage = slope / W, np.maximum(1 - precision / W, 0)
         squares, log_W = slope * distance, np.log(W)
         height, widened = log_W / 2 - self._log_unit, 1 + leverage
@@ -117,9 +116,8 @@ class LinearTarget(Target):
         profile = self._profile(theta)
         return theta, -profile.m[:, :-1], profile.C[:, :-1, :-1]
 
-    def _left_out(self, points: Array) -> tuple[Array, Array, Array]:
-        solved = self._solved(self.theta(points))
-        return solved[0], *self._part.general.leave_one_out(*solved)
+    def _left_out(self, points: Array) -> Array:
+        return self._part.by_row.leave_one_out(*self._solved(self.theta(points)))
 
     def _cost(self) -> float:
         part, width = self._part, max((self.p + 1) / 6, 1)

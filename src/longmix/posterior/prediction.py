@@ -11,7 +11,6 @@ from longmix.estimands.new_rows import NewRows
 from longmix.estimands.noise import range_scale
 from longmix.estimands.prediction import Prediction
 from longmix.estimands.response import effect_covariance, is_linear, response_mean
-from longmix.likelihood.conditional import ConditionalEffects
 from longmix.likelihood.estimate import Estimate
 from longmix.posterior.draws import Drawn, coefficient_draws, joint_draws
 from longmix.posterior.linear import LinearTarget
@@ -124,22 +123,16 @@ def _predictors(
 def _with_effects(
     target: Target, joint: list[Drawn], rows: Rows, rng: np.random.Generator
 ) -> Array:
-    found = []
+    found, processes = [], any(term.within for term in target.model.coding.random)
     for given, beta, draws in joint:
         assert given.effects is not None and draws is not None
         eta = fixed_predictor(target.model, rows, np.concatenate(beta))
         random = np.moveaxis(given.effects.apply(draws, rows), 2, 0)
-        if rows is not target.design.rows and (sd := _between_occasions(given.effects, rows)).any():
+        if processes and rows is not target.design.rows:
+            sd = np.sqrt(given.effects.innovation(rows))[:, None]
             random += sd * rng.standard_normal(random.shape)
         found.append(eta + random.reshape(eta.shape))
     return np.concatenate(found, axis=1)
-
-
-def _between_occasions(effects: ConditionalEffects, rows: Rows) -> Array:
-    """The SD of a latent process at new occasions, given the seen ones: (B or 1, 1, n or 1)."""
-    pieces = enumerate(effects.factored.priors)
-    left = (prior.locate(rows.random[number]).remainder for number, prior in pieces)
-    return effects.scale * np.sqrt(np.maximum(sum(left, np.zeros((1, 1))), 0))[:, None]
 
 
 def _responses(

@@ -8,6 +8,7 @@ from longmix.design import Rows, TermRows
 from longmix.errors import ModelError, listing
 from longmix.families import CHANCES
 from longmix.likelihood.model import Model
+from longmix.linalg.indexing import residuals_within
 from longmix.posterior.peaks import Peak
 from longmix.posterior.target import Target
 
@@ -148,17 +149,7 @@ def _saturated(model: Model, rows: Rows, level: Codes) -> np.ndarray:
 
 def _within_span(F: Array, Z: Array, level: Codes) -> Array:
     """The combinations of F's columns that Z fits exactly, with coefficients by level."""
-    left, basis = F.copy(), list[Array]()
-
-    def removed(column: Array, unit: Array) -> Array:
-        return column - unit * np.bincount(level, column * unit)[level]
-
-    for z in Z.T:
-        for unit in basis:
-            z = removed(z, unit)
-        basis.append(z / np.sqrt(np.bincount(level, z * z) + 1e-20)[level])
-        for column in left.T:
-            column[:] = removed(column, basis[-1])
+    left = np.array([*residuals_within(F.T, Z.T, level)]).reshape(F.shape[::-1]).T
     sizes = np.linalg.norm(F, axis=0) + 1e-300
     values, axes = np.linalg.eigh((left / sizes).T @ (left / sizes))
     return (axes / sizes[:, None])[:, values < 1e-12]

@@ -107,21 +107,22 @@ class GeneralSolver:
         mode = point.b[:, -1] - (beta.reshape(B, 1, p) @ sensitivity)[:, 0]
         return ConditionalEffects(point.factored, mode, sensitivity, vcov.reshape(B, p, p))
 
-    def leave_one_out(self, theta: Array, beta: Array, vcov: Array) -> tuple[Array, Array]:
-        """diag(P) and V^-1 (y - X beta), each (B, n), for P = V^-1 - V^-1 X vcov X'V^-1.
+    def leave_one_out(self, theta: Array, beta: Array, vcov: Array) -> Array:
+        """diag(W), diag(P) and V^-1 (y - X beta), (3, B, n), for P = V^-1 - V^-1 X vcov X'V^-1.
 
         The arguments are ``conditional``'s. Given the other rows, y_i has the precision P_ii.
         """
         point, p = self._at(np.atleast_2d(theta)), len(self.F) - 1
         errors, B = point.errors, len(point.theta)
-        U = errors.solve(point.e)
-        explained = ((vcov.reshape(B, p, p) @ U[:, :-1]) * U[:, :-1]).sum(1)
+        U = errors.solve(self.F - self.system.apply(point.b)[:, :, 0])
+        explained = np.einsum("bpn,bpn->bn", vcov.reshape(B, p, p) @ U[:, :-1], U[:, :-1])
         if len(self.errors.first):
             factor = point.factored.factor
             explained += self._weighted_rows.variances(errors.diagonal, errors.off, factor)
         else:
             explained += errors.diagonal**2 * point.factored.row_covariances()[0][:, 0, 0]
-        return errors.diagonal - explained, U[:, -1] - (beta.reshape(B, 1, p) @ U[:, :-1])[:, 0]
+        slope = U[:, -1] - (beta.reshape(B, 1, p) @ U[:, :-1])[:, 0]
+        return np.array([errors.diagonal, errors.diagonal - explained, slope])
 
     @cached_property
     def _weighted_rows(self) -> WeightedRows:

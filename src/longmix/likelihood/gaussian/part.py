@@ -101,10 +101,21 @@ class Part:
 
     @cached_property
     def general(self) -> "GeneralSolver":
-        """The solver for any design, which also applies V^-1 and gives the random effects."""
+        """The solver for any design, which also gives the random effects."""
         from longmix.likelihood.gaussian.general import GeneralSolver
 
         return GeneralSolver(self.model, self.rows, np.array(self.columns))
+
+    @cached_property
+    def by_row(self) -> "GeneralSolver | SlabSolver":
+        """The solver for ``solve`` and ``leave_one_out``."""
+        from longmix.likelihood.gaussian.slabs import SlabSolver, row_solver
+
+        if isinstance(self.solver, SlabSolver):
+            return self.solver
+        group = independent_units(self.model, self.rows)
+        slabs = None if group is None else row_solver(self.model, self.rows, group, self.columns)
+        return slabs or self.general
 
     def products(self, theta: Array, members: Codes | None = None) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):

@@ -1,6 +1,6 @@
 """The general solver on slabs of whole units, whose temporaries stay in the processor's cache."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,47 +11,56 @@ from longmix.likelihood.gaussian.general import GeneralSolver
 from longmix.likelihood.gaussian.patterns import occasion_runs
 from longmix.likelihood.gaussian.solver import Derivatives
 from longmix.likelihood.model import Model
-from longmix.linalg.indexing import as_slice
-from longmix.linalg.panels import find_runs
+from longmix.linalg.panels import slabs
 from longmix.parallel import add_up, map_threads
 
 _SLAB_ROWS = 2**15
 # With errors of one variance, evaluations visit only the levels, which are far fewer than rows.
 _SCALAR_SLAB_ROWS = 2**17
+# Rows times columns, where V^-1 is applied to all of them.
+_SLAB_CELLS = 2**18
 
 
 def slab_solver(model: Model, rows: Rows, outer: Codes, F: Sequence[Array]) -> "SlabSolver | None":
-    """For rows that fill several slabs, if no unit needs a dense matrix."""
+    """For a search, if the rows fill several slabs and no unit needs a dense matrix."""
     assert model.residual is not None
     kernels = [model.residual.kernel, *(x for x in model.terms if isinstance(x, Kernel))]
     count = round(rows.n / (_SCALAR_SLAB_ROWS if model.residual.scalar else _SLAB_ROWS))
     if count < 2 or not all(kernel.structure.markov for kernel in kernels):
         return None
-    return SlabSolver(model, rows, F, _slabs(rows, outer, count))
+    return SlabSolver(model, rows, outer, F, count)
 
 
-def _slabs(rows: Rows, outer: Codes, count: int) -> list[slice | Codes]:
-    """The rows of each slab, in series order. No level of ``outer`` is split."""
-    groups = [term.group for term in rows.random] or [outer]
-    inner = max(groups, key=np.max) if rows.residual is None else rows.residual.group
-    order = occasion_runs(inner, rows).order
-    runs = find_runs(outer if order is None else outer[order])
-    return [as_slice(own if order is None else order[own]) for own in runs.pieces(count)]
+def row_solver(model: Model, rows: Rows, outer: Codes, F: Sequence[Array]) -> "SlabSolver | None":
+    """For results with a value a row, if the rows fill several slabs."""
+    count = round(rows.n / np.clip(_SLAB_CELLS / len(F), _SLAB_ROWS / 4, _SLAB_ROWS))
+    return SlabSolver(model, rows, outer, F, count) if count > 1 else None
 
 
 class SlabSolver:
-    """Sums over the slabs of what ``GeneralSolver`` gives."""
+    """What ``GeneralSolver`` gives, from ``count`` slabs that split no level of ``outer``."""
 
     exact = False
 
     def __init__(
-        self, model: Model, rows: Rows, F: Sequence[Array], slabs: Sequence[slice | Codes]
+        self, model: Model, rows: Rows, outer: Codes, F: Sequence[Array], count: int
     ) -> None:
         def solver(own: slice | Codes) -> GeneralSolver:
             columns = np.array([column[own] for column in F])
-            return GeneralSolver(model, rows.take(own), columns, peers=len(slabs))
+            return GeneralSolver(model, rows.take(own), columns, peers=len(self.slabs))
 
-        self.solvers = map_threads(solver, slabs)
+        groups = [term.group for term in rows.random] or [outer]
+        inner = max(groups, key=np.max) if rows.residual is None else rows.residual.group
+        self.n, self.slabs = rows.n, slabs(outer, count, occasion_runs(inner, rows).order)
+        self.solvers = map_threads(solver, self.slabs)
+
+    def solve(self, theta: Array, M: Array) -> Array:
+        return self._by_row(lambda solver, own: solver.solve(theta, M[:, own]), len(M))
+
+    def leave_one_out(self, theta: Array, beta: Array, vcov: Array) -> Array:
+        return self._by_row(
+            lambda solver, _: solver.leave_one_out(theta, beta, vcov), 3, len(theta)
+        )
 
     def products(self, theta: Array) -> tuple[Array, Array]:
         return add_up(map_threads(GeneralSolver.products, self.solvers, theta))
@@ -68,3 +77,12 @@ class SlabSolver:
 
     def spread(self, theta: Array, W: Array) -> Array:
         return add_up(map_threads(GeneralSolver.spread, self.solvers, theta, W))
+
+    def _by_row(self, work: Callable[[GeneralSolver, slice | Codes], Array], *shape: int) -> Array:
+        out = np.empty((*shape, self.n))
+
+        def fill(number: int) -> None:
+            out[..., self.slabs[number]] = work(self.solvers[number], self.slabs[number])
+
+        map_threads(fill, range(len(self.slabs)))
+        return out
