@@ -16,6 +16,8 @@ _FAR_HIGHER = 5.0
 _DISTINCT = 0.005
 # A maximum within this of the best is a sign of further ones.
 _COMPARABLE = 6.0
+# Parameters this large are on their way to a step, along which a rough climb stops so much short.
+_STEP, _LAST_GAIN = 50.0, 0.05
 _MOST_ROUNDS, _MOST_POLES = 3, 4
 
 
@@ -102,14 +104,16 @@ class _Contest:
         if other.converged and not known and other.value < mark + _COMPARABLE:
             self._heights.append(other.value)
         # A known height far above the best has been taken further before, and led nowhere.
-        higher = other.value < mark and not (known and other.value < mark - _DISTINCT)
+        repeated = known and other.value < mark - _DISTINCT
+        slack = _LAST_GAIN if np.abs(other.point[climber.lead :]).max(initial=0) > _STEP else 0
+        higher = other.value < mark + slack and not repeated
         if not (higher or (other.converged and not best.converged)):
             return other
         rungs = [count for count in self.ladder if count >= best.nodes]
         end, moved = ascend(climber, other.point, rungs if rungs[1:] else self.ladder[-2:])
         if _beats(end, best):
             self.best, self.moved = end, moved
-            self._mark = other.value - 1e-4 if other.converged else None
+            self._mark = min(other.value - 1e-4, mark) if other.converged else None
         elif end.at_pole:
             self._poles.append((start, end))
         return end
