@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import longmix as lx
 from longmix.design import Spec, build
+from longmix.storage.designs import design_record, restored_design
 
 
 def through_parquet(read):
@@ -97,7 +98,6 @@ def test_decimal_identifiers_stay_apart(trial, first):
         ("gap(visit | id)", "holds categories"),
         ("gap(factor(week) | id)", "holds categories"),
         ('I(arm == "Active")', "Did you mean 'active'"),
-        ('I(x > 0 & "a" != arm)', "never 'a'"),
         ("I(arm == 1)", "never 1"),
     ],
 )
@@ -106,13 +106,35 @@ def test_terms_that_would_mislead(trial, term, words):
         build(Spec(f"y ~ {term}"), trial)
 
 
-@pytest.mark.parametrize(("label", "new"), [("{:04}".format, 7), (int, "007")])
-def test_leading_zeros_make_no_new_unit(trial, label, new):
-    data = trial.assign(id=[label(i // 5) for i in range(60)])
-    coding = build(Spec("y ~ (1 | id)"), data).coding
+def test_a_label_that_a_subset_lacks_is_a_warning(trial):
+    design = build(Spec('y ~ I(arm == "active" | arm == "other")'), trial)
+    assert "never 'other'" in design.warnings[0]
+    assert_allclose(design.rows.X, build(Spec('y ~ I(arm == "active")'), trial).rows.X)
+
+
+@pytest.mark.parametrize("left", ["b", "factor(b)", "text", "category", "number"])
+@pytest.mark.parametrize("test", ["== TRUE", "!= FALSE"])
+def test_true_equals_true_however_it_is_held(trial, left, test):
+    b = trial.week > trial.week.median()
+    data = trial.assign(b=b, text=b.astype(str), category=b.astype("category"), number=b * 1)
+    found, meant = (build(Spec(f"y ~ I({x} | x > 1)"), data) for x in (f"{left} {test}", "b"))
+    assert_allclose(found.rows.X, meant.rows.X)
+    assert not found.warnings
+
+
+@pytest.mark.parametrize("right", ["x * 1", "(1 + x)^2"])
+def test_an_intercept_in_a_product_changes_nothing(trial, right):
+    assert build(Spec(f"y ~ {right}"), trial).coding.fixed.names == ("Intercept", "x")
+
+
+@pytest.mark.parametrize("group", ["id", "site:id"])
+def test_only_a_number_can_have_lost_its_zeros(trial, group):
+    data = trial.assign(id=[f"{i // 5:04}" for i in range(60)], site="01")
+    coding = build(Spec(f"y ~ (1 | {group})"), data).coding
     with pytest.raises(lx.DataError, match="leading zeros"):
-        coding.apply({"id": [new]})
-    assert coding.apply({"id": [70]}).random[0].group.tolist() == [12]
+        coding.apply({"id": [7], "site": ["01"]})
+    for new in (70, "7", "007"):
+        assert coding.apply({"id": [new], "site": ["01"]}).random[0].group.tolist() == [12]
 
 
 @pytest.mark.parametrize("hours", [6, 24])
@@ -125,3 +147,11 @@ def test_a_zoned_time_is_read_as_in_the_fit(trial, hours, tmp_path):
     for model in (fit, *map(lx.load, tmp_path.iterdir())):
         for new in (data[:1], data[:1].assign(t=data.t[:1].dt.tz_convert("Europe/Paris"))):
             assert_allclose(model.predict(new), fit.fitted[:1])
+
+
+def test_a_file_that_lists_no_zones_holds_its_times_in_utc(trial):
+    start = pd.Timestamp("2024-01-01", tz="Asia/Tokyo")
+    design = build(Spec("y ~ t"), trial.assign(t=start + pd.to_timedelta(6 * trial.week, "h")))
+    record = design_record(None, design, rows=True)
+    del record["data"]["clocks"]
+    assert_allclose(restored_design(record).coding.apply(design.frame[:1]).X, design.rows.X[:1])

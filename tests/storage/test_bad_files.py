@@ -122,8 +122,8 @@ def test_an_array_of_objects_is_never_unpickled(path):
         ("model", "formula", "y ~ arm + time + (0 + time | id)", "the names of its parameters"),
         ("parameters", "beta", [1.0, 2.0, 3.0], "does not reproduce its coefficients"),
         ("parameters", "values", [0.1, 0.2], "does not reproduce its variance parameters"),
-        ("parameters", "values", "text", "is damaged"),
-        ("rows", "columns", None, "is damaged"),
+        ("parameters", "values", "text", "is whole, but"),
+        ("rows", "columns", None, "is whole, but"),
     ],
 )
 def test_a_record_that_the_model_does_not_bear_out(path, part, name, value, words):

@@ -51,7 +51,17 @@ def test_power_tests_a_polynomial_on_the_pilot_s_scale():
 
 def test_bases_with_nothing_to_learn_from_are_refused():
     with pytest.raises(lx.LongmixError, match="raw=TRUE"):
-        lx.simulate("y ~ poly(week, 2)", units=10, visits=4)
+        lx.power("y ~ poly(week, 2)", test="Intercept", units=[10, 20], visits=4)
+    coef = {"Intercept": 0, "poly(week, 2)[1]": 3, "poly(week, 2)[2]": 2}
+    data = lx.simulate(
+        "y ~ poly(week, 2)",
+        units=10,
+        visits=4,
+        coef=coef,
+        parameters={"sd(residual)": 1e-6},
+        seed=1,
+    )
+    assert_allclose(lx.fit("y ~ poly(week, 2)", data).coef, [0, 3, 2], atol=1e-4)
     data = grid(id=300, week=4).assign(y=lambda d: (50.0 + d.id % 9).where(d.week == 0))
     for term in ("scale(lag(y, week | id))", "within(lag(y, week | id) | id)"):
         with pytest.raises(lx.LongmixError, match="yet to be drawn"):

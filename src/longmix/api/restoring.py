@@ -25,11 +25,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         with np.errstate(all="ignore"):
             return KINDS[record["kind"]].restored(record)
-    except LongmixError as error:
+    except Exception as error:
+        # The checksum has passed, so the record is as it was written.
+        cause = f"{error} " if isinstance(error, LongmixError) else ""
         raise DataError(
-            f"{name} is whole, but longmix {__version__} cannot restore its result. {error} Open "
+            f"{name} is whole, but longmix {__version__} cannot restore its result. {cause}Open "
             "it with the version that saved it, and please report this."
         ) from error
-    except Exception as error:
-        # The checksum has passed, so something other than save() has written this record.
-        raise archive.damaged(name) from error

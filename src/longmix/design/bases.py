@@ -28,15 +28,17 @@ def learn_scale(tables: Chunks[Table], node: Node, learnt: Learnt) -> Scale:
     if centre is True:
         centre = span.mean if span.low < span.high else span.low
     if spread is True:
-        squares = sum(over_values(tables, x, learnt, _squares, float(centre)))
-        spread = np.sqrt(squares / max(span.n - 1, 1))
+        squares = sum(tables.map(_squares, x, learnt, float(centre)))
+        n = max(span.copies, span.n)
+        spread = np.sqrt(squares / span.copies * n / max(n - 1, 1))
     if spread is not False and not 0 < spread < np.inf:
         raise DataError(f"{node.text} would divide by {spread:g}. Leave out a constant {x.text}.")
     return Scale(float(centre), float(spread or 1))
 
 
-def _squares(x: Array, centre: float) -> float:
-    return float(np.square(x - centre).sum())
+def _squares(table: Table, x: Node, learnt: Learnt, centre: float) -> float:
+    squares = np.square(table.numbers(x, learnt) - centre)
+    return float(squares.sum() if table.copies is None else squares @ table.copies)
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ def learn_polynomial(tables: Chunks[Table], node: Node, learnt: Learnt) -> Polyn
             f"{node.text} needs more than {degree} distinct values, and {x.text} has "
             f"{len(values)}. Lower the degree."
         )
+    # The recurrence makes the columns orthogonal about any centre.
     basis = Polynomial(degree, span.mean, (), (span.n**0.5,))
     for _ in range(degree):
         alpha, squares = add_up(over_values(tables, x, learnt, _next_moments, basis))

@@ -13,11 +13,12 @@ from longmix.arrays import Array, Codes, Mask
 from longmix.design import remarks
 from longmix.design.clocks import Clocks
 from longmix.design.coding import Coding, coded_rows, complete
+from longmix.design.factors import unmatched
 from longmix.design.history import learn_history, with_history
 from longmix.design.learning import learn
 from longmix.design.plan import Plan, names_in, needed, read_spec
 from longmix.design.records import Rows, Spec
-from longmix.design.response import constant_response
+from longmix.design.response import coded_weights, constant_response
 from longmix.design.source import Source, column_names, select
 from longmix.design.structures import checked_structure
 from longmix.design.summaries import tally
@@ -42,6 +43,8 @@ class Design:
     source: Source | None = None
     positions: Codes | None = None
     """``kept``, unless that is every row."""
+    products: Array | None = None
+    """Where weights count rows, the mean products of [1 X] over all their copies."""
 
     @property
     def rows(self) -> Rows:
@@ -60,6 +63,34 @@ class Design:
     def kept(self) -> Codes:
         """The positions in ``frame`` of the rows used."""
         return np.arange(self.rows.n) if self.positions is None else self.positions
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        """Whether weights= gives some row a weight other than 1."""
+        return self.coding.spec.weights is not None and any(self.parts.map(_is_weighted))
+
+    @property
+    def has_copies(self) -> bool:
+        """Whether some row stands for several."""
+        return self.coding.plan.counted and self.is_weighted
+
+    @cached_property
+    def total_weight(self) -> float:
+        return sum(self.parts.map(_total_weight))
+
+    @property
+    def responses(self) -> float:
+        """How many the rows stand for, and at least one each."""
+        return max(self.total_weight, self.nobs) if self.has_copies else self.nobs
+
+    def check_single_rows(self, what: str, otherwise: str = "") -> None:
+        """Refuse ``what`` if rows stand for several."""
+        if self.has_copies:
+            raise ModelError(
+                f"{what} needs each response in a row of its own, but {self.coding.spec.weights} "
+                "makes a row stand for several. Repeat each row that many times, and fit without "
+                f"weights={otherwise}."
+            )
 
     def with_response(self, y: Array) -> "Design":
         """The same design with another coded response. ``frame`` keeps the first."""
@@ -157,6 +188,8 @@ def _design(
     if not n:
         raise _nothing_left(whole, plan)
     tables = tables.keep([size > 0 for size in sizes])
+    if plan.counted:
+        tables = tables.transform(_with_copies, plan, learnt)
     coding = learn(tables, spec, plan, nodes, learnt, clocks)
     parts = tables.transform(coded_rows, coding, plan)
     _check_response(parts, coding, n)
@@ -164,8 +197,31 @@ def _design(
     for group in plan.groups() if n < total else ():
         if factor := coding.factors.get(name_of(group)):
             dropped_units[factor.name] = len(tally(whole, group, learnt).used) - factor.size
-    notes, warnings = tuple(remarks.notes(coding)), tuple(remarks.warnings(coding, parts, n))
-    return Design(coding, parts, n, total - n, dropped_units, notes, warnings), tables
+    notes = tuple(remarks.notes(coding))
+    warnings = (*unmatched(tables, nodes, coding.learnt), *remarks.warnings(coding, parts, n))
+    warnings += tuple(remarks.disguises(coding, tables))
+    design = Design(coding, parts, n, total - n, dropped_units, notes, warnings)
+    if plan.counted:
+        sums = add_up(parts.map(_weighted_products))
+        design = replace(design, products=sums / sums[0, 0])
+    return design, tables
+
+
+def _weighted_products(rows: Rows) -> Array:
+    columns = np.vstack([np.ones(rows.n), rows.X.T])
+    return columns * rows.weights @ columns.T
+
+
+def _with_copies(table: Table, plan: Plan, learnt: Learnt) -> Table:
+    return replace(table, copies=coded_weights(table, plan.weights, learnt, trials=False))
+
+
+def _is_weighted(rows: Rows) -> bool:
+    return rows.weights is not None and bool((rows.weights != 1).any())
+
+
+def _total_weight(rows: Rows) -> float:
+    return rows.n if rows.weights is None else float(rows.weights.sum())
 
 
 def _size(table: Table) -> int:

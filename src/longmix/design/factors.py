@@ -1,6 +1,7 @@
 """Levels of categorical variables and of grouping factors, and each row's place in them."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +20,7 @@ from longmix.io.labels import check_not_numbers, check_spelling
 from longmix.parallel import Chunks, add_up
 
 _MANY = 500
-_LEADING_ZEROS = re.compile(r"(?<![^:])0+(?=[0-9])")
+_LEADING_ZEROS = re.compile(r"^0+(?=[0-9])")
 
 
 @dataclass(frozen=True)
@@ -74,21 +75,23 @@ def no_reference(node: Node, labels: list[Any]) -> DataError:
     )
 
 
-def check_comparison(tables: Chunks[Table], node: Node, learnt: Learnt) -> None:
-    """Refuse arm == "a" if no label is "a", since that is a slip and would always be false."""
-    other, stated = sorted(node.args, key=lambda side: side.kind == "constant")
-    if stated.kind != "constant" or other.kind == "constant":
-        return
-    if isinstance(stated.value, str) or is_categorical(tables, other, learnt):
-        found = tally(tables, (other,), learnt)
-        label = stated.value
-        if found.kind == "boolean" and not isinstance(label, str):
-            return
-        if places(np.array([label], dtype=object), found.levels)[0] < 0:
-            raise DataError(
-                f"In {node.text}, {other.text} is never {label!r}. "
-                f"{suggestion(label, found.levels)}"
-            )
+def unmatched(tables: Chunks[Table], nodes: Iterable[Node], learnt: Learnt) -> Iterator[str]:
+    """A caution for each arm == "a" where no label is "a", which may be a slip."""
+    for node in (node for node in nodes if node.kind in ("==", "!=")):
+        other, stated = sorted(node.args, key=lambda side: side.kind == "constant")
+        if stated.kind != "constant" or other.kind == "constant":
+            continue
+        if isinstance(label := stated.value, str) or is_categorical(tables, other, learnt):
+            found = tally(tables, (other,), learnt)
+            numeric = found.kind == "boolean" and not isinstance(label, str)
+            if not numeric and places(np.array([label], dtype=object), found.levels)[0] < 0:
+                advice = suggestion(label, found.levels)
+                yield f"In {node.text}, {other.text} is never {label!r}. {advice}"
+
+
+def count_copies(table: Table, node: Node, learnt: Learnt, labels: tuple[Any, ...]) -> Array:
+    codes = level_codes(table, node, learnt, labels)
+    return np.asarray(np.bincount(codes, table.copies, len(labels)), float)
 
 
 def level_codes(table: Table, node: Node, learnt: Learnt, known: tuple[Any, ...]) -> Codes:
@@ -125,23 +128,23 @@ def group_codes(table: Table, group: tuple[Node, ...], learnt: Learnt, labels: p
     recoded = places(column.levels, labels)
     if (recoded < 0).any():
         unseen = (recoded < 0) & (column.counts > 0)
-        _check_zeros(name_of(group), np.asarray(column.levels)[unseen], labels)
+        numeric = [not table.column(bare(node), learnt).categorical for node in group]
+        if any(numeric) and labels.dtype == object:
+            _check_zeros(name_of(group), np.asarray(column.levels)[unseen], labels, numeric)
         recoded[unseen] = len(labels) + np.arange(unseen.sum())
     return _recode(column.values, recoded)
 
 
-def _check_zeros(name: str, unseen: NDArray[Any], known: pd.Index) -> None:
-    """Refuse to take 308 for a new unit where the fit has "0308"."""
-    if unseen.dtype != object and known.dtype != object:
-        return
-    plain = {_LEADING_ZEROS.sub("", label_text(label)): label for label in unseen.tolist()}
-    padded = any(text != label_text(label) for text, label in plain.items())
-    for label in map(label_text, known.tolist()):
-        may_match = padded or label.startswith("0") or ":0" in label
-        if may_match and (text := _LEADING_ZEROS.sub("", label)) in plain:
+def _check_zeros(name: str, unseen: NDArray[Any], known: pd.Index, numeric: list[bool]) -> None:
+    """Refuse to take 308 for a new unit where the fit has "0308": a number has lost its zeros."""
+    new = set(map(label_text, unseen.tolist()))
+    for label in (x for x in map(str, known.tolist()) if x[:1] == "0" or ":0" in x):
+        parts = zip(label.split(":", len(numeric) - 1), numeric, strict=True)
+        text = ":".join(_LEADING_ZEROS.sub("", part) if lost else part for part, lost in parts)
+        if text in new:
             raise DataError(
-                f"{name} is {plain[text]!r} in a new row and {label!r} in the fit, which differ "
-                "only in leading zeros. Write it as in the fit, or give a new unit another label."
+                f"{name} is the number {text} in a new row and {label!r} in the fit, which differ "
+                "only in leading zeros. Give the labels as text, written as in the fit."
             )
 
 
@@ -174,7 +177,8 @@ def learn_unit_means(tables: Chunks[Table], node: Node, learnt: Learnt) -> UnitM
     return UnitMeans(labels, sums / counts)
 
 
-def _unit_sums(table: Table, node: Node, learnt: Learnt, labels: pd.Index) -> tuple[Array, Codes]:
+def _unit_sums(table: Table, node: Node, learnt: Learnt, labels: pd.Index) -> Array:
     group = group_codes(table, node.args[1:], learnt, labels)
-    sums = np.bincount(group, table.numbers(node.args[0], learnt), len(labels))
-    return np.asarray(sums, float), np.bincount(group, minlength=len(labels))
+    x, copies = table.numbers(node.args[0], learnt), table.copies
+    totals = (x if copies is None else x * copies, copies)
+    return np.array([np.bincount(group, each, len(labels)) for each in totals], float)

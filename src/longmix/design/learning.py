@@ -1,13 +1,22 @@
 """Learning a coding from the complete rows of every chunk."""
 
+from dataclasses import replace
+
 from longmix.design.bases import learn_polynomial, learn_scale, learn_spline
 from longmix.design.clocks import Clocks
 from longmix.design.coding import Coding
-from longmix.design.factors import check_comparison, learn_factor, learn_levels, learn_unit_means
+from longmix.design.factors import (
+    count_copies,
+    learn_factor,
+    learn_levels,
+    learn_unit_means,
+    unmatched,
+)
 from longmix.design.matrices import MOST_EFFECTS, learn_columns, without_intercept
 from longmix.design.plan import Plan
-from longmix.design.records import Columns, Factor, RandomTerm, Spec, Variable, Within
+from longmix.design.records import Columns, Factor, RandomTerm, Spec, TermRows, Variable, Within
 from longmix.design.response import learn_response
+from longmix.design.sites import distinct_sites
 from longmix.design.structures import learn_within
 from longmix.design.summaries import extent, holds_dates, is_categorical
 from longmix.design.table import Learnt, Table, bare, inputs, name_of
@@ -15,7 +24,7 @@ from longmix.design.written import levels_key
 from longmix.errors import DataError, IdentifiabilityError, ModelError, listing
 from longmix.formula import Node, Random
 from longmix.formula.functions import BASES, FACTORS
-from longmix.parallel import Chunks
+from longmix.parallel import Chunks, add_up
 
 _LEARNERS = {
     "scale": learn_scale,
@@ -35,8 +44,6 @@ def learn(
     for node in nodes:
         if node.calls(*_LEARNERS) and node.text not in learnt:
             learnt[node.text] = _LEARNERS[node.value](tables, node, learnt)
-        elif node.kind in ("==", "!="):
-            check_comparison(tables, node, learnt)
     response = learn_response(tables, plan, learnt, spec.event)
     learnt |= _all_levels(tables, plan, learnt)
     factors: dict[str, Factor] = {}
@@ -79,9 +86,10 @@ def _all_levels(tables: Chunks[Table], plan: Plan, learnt: Learnt) -> Learnt:
         if not node.calls(*BASES) and is_categorical(tables, node, learnt):
             levels = found[levels_key(node)] = learn_levels(tables, node, learnt)
             if len(levels.labels) < 2:
+                remedy = next(unmatched(tables, node.walk(), learnt), "Take it out of the model.")
                 raise DataError(
                     f"{node.text} is {levels.labels[0]!r} in every row used, so it has no effect "
-                    "to estimate. Take it out of the model."
+                    f"to estimate. {remedy}"
                 )
     return found
 
@@ -111,7 +119,11 @@ def _random(tables: Chunks[Table], typed: Random, learnt: Learnt, factor: Factor
     if len(columns.names) > 1:
         raise ModelError(f"The second argument of {typed.text} must be a column of numbers.")
     within = learn_within(tables, structured, learnt, factor, residual=False)
-    return random_term(typed, factor, columns, within)
+    term = random_term(typed, factor, columns, within)
+    if not term.is_centred_process:
+        return term
+    summed = TermRows.joined(tables.map(distinct_sites, structured, learnt, within))
+    return replace(term, summed=summed)
 
 
 def random_term(
@@ -150,7 +162,8 @@ def _variables(tables: Chunks[Table], plan: Plan, learnt: Learnt) -> dict[str, V
         name = node.text
         known = name, name in fixed, tuple(source.text for source in inputs([node], ()))
         if name in coded:
-            levels = learnt[levels_key(coded[name])]
+            meant = coded[name]
+            levels = learnt[levels_key(meant)]
         elif is_categorical(tables, node, learnt):
             meant = Node("call", f"factor({name})", FACTORS[0], (node,))
             levels = learn_levels(tables, meant, learnt)
@@ -164,5 +177,8 @@ def _variables(tables: Chunks[Table], plan: Plan, learnt: Learnt) -> dict[str, V
                 dates=holds_dates(tables, node, learnt),
             )
             continue
-        variables[name] = Variable(*known, levels=levels.labels, counts=levels.counts)
+        counts = levels.counts
+        if plan.counted:
+            counts = tuple(add_up(tables.map(count_copies, meant, learnt, levels.labels)).tolist())
+        variables[name] = Variable(*known, levels=levels.labels, counts=counts)
     return variables

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from longmix.design.records import Spec
 from longmix.errors import ModelError
-from longmix.families import get_family
+from longmix.families import CATEGORICAL, get_family
 from longmix.formula import (
     Formula,
     Node,
@@ -29,6 +29,8 @@ class Plan:
     zero_inflation: Terms | None = None
     weights: Node | None = None
     probability_weights: Node | None = None
+    counted: bool = False
+    """Whether a weight of 2 makes a row stand for two."""
 
     def weightings(self) -> list[Node]:
         return [node for node in (self.weights, self.probability_weights) if node is not None]
@@ -76,7 +78,8 @@ def names_in(nodes: Iterable[Node]) -> list[str]:
 
 
 def read_spec(spec: Spec) -> Plan:
-    formula, support = parse_formula(spec.formula), get_family(spec.family, spec.link).support
+    formula, family = parse_formula(spec.formula), get_family(spec.family, spec.link)
+    support = family.support
     if support != "binomial" and (len(formula.response) == 2 or spec.event is not None):
         used = "event=" if spec.event is not None else formula.response_text
         raise ModelError(f'{used} describes a binomial response. Pass family="binomial".')
@@ -86,6 +89,8 @@ def read_spec(spec: Spec) -> Plan:
             "weights= and event=."
         )
     dispersion, inflation = spec.dispersion, spec.zero_inflation
+    # GEE's equations, whose working covariance is the residual, take weights as precisions.
+    precisions = family.precision_weights or (spec.residual and support not in CATEGORICAL)
     plan = Plan(
         formula,
         support,
@@ -94,6 +99,7 @@ def read_spec(spec: Spec) -> Plan:
         None if inflation is None else parse_predictors(inflation, "zero_inflation"),
         _column("weights", spec.weights),
         _column("probability_weights", spec.probability_weights),
+        counted=spec.weights is not None and support != "binomial" and not precisions,
     )
     if plan.zero_inflation is not None and not plan.zero_inflation.terms:
         raise ModelError('zero_inflation= has no terms. Leave it out, or pass "~ 1".')

@@ -4,6 +4,7 @@ Engines see *working* columns, which are centred and orthogonalised so that X'X 
 ``Columns.basis`` maps coefficients back to the columns that the user wrote.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -89,7 +90,8 @@ class Variable:
     sources: tuple[str, ...]
     """The table's columns that it is made from."""
     levels: tuple[Any, ...] | None = None
-    counts: tuple[int, ...] = ()
+    counts: tuple[float, ...] = ()
+    """These and the mean count a row as many times as it stands for."""
     mean: float | None = None
     low: float | None = None
     high: float | None = None
@@ -148,6 +150,8 @@ class RandomTerm:
     within: Within | None = None
     constrained: bool = False
     """Whether the effects sum to zero: over levels, or over each level's occasions."""
+    summed: "TermRows | None" = None
+    """Each level's distinct sites, if a proper process sums to zero over them."""
 
     @property
     def ties_levels(self) -> bool:
@@ -155,9 +159,19 @@ class RandomTerm:
         return self.constrained and self.within is None
 
     @property
+    def is_centred_process(self) -> bool:
+        """Whether it is a proper process, given that each level's values sum to zero."""
+        return self.constrained and self.within is not None and not self.within.structure.walk
+
+    @property
+    def flat_size(self) -> int:
+        """How many of a level's unknowns have a flat prior: a walk's level and slope."""
+        return 0 if self.within is None else max(self.within.structure.walk - self.constrained, 0)
+
+    @property
     def has_flat_part(self) -> bool:
         """Whether it is a walk with a level or a slope that no constraint removes."""
-        return self.within is not None and self.within.structure.walk > self.constrained
+        return self.flat_size > 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,6 +194,25 @@ class TermRows:
     def take(self, rows: Codes | slice) -> Self:
         sites = None if self.sites is None else self.sites[rows]
         return replace(self, group=self.group[rows], Z=_take(self.Z, rows), sites=sites)
+
+    def distinct(self) -> tuple[Codes, Codes]:
+        """A row for each level's each site, in order, and each row's place among those."""
+        assert self.sites is not None
+        keys = np.vstack([self.sites.position, self.group])
+        order, fresh = np.lexsort(keys), np.ones(len(self.group), bool)
+        fresh[1:] = np.diff(keys[:, order]).any(0)
+        places = np.empty_like(order)
+        places[order] = fresh.cumsum() - 1
+        return order[fresh], places
+
+    @classmethod
+    def joined(cls, parts: Sequence["TermRows"]) -> Self:
+        """The levels and sites of one part after another."""
+        sites = [part.sites for part in parts if part.sites is not None]
+        codes: list[Any] = [[x.occasion for x in sites], [x.by for x in sites]]
+        occasion, by = (None if any(x is None for x in own) else np.hstack(own) for own in codes)
+        position = np.hstack([x.position for x in sites])
+        return cls(np.hstack([part.group for part in parts]), None, Sites(position, occasion, by))
 
 
 @dataclass(frozen=True, eq=False)

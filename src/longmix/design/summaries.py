@@ -37,8 +37,10 @@ class Tally:
 class Extent:
     n: int
     mean: float
+    """Over all copies of the rows."""
     low: float
     high: float
+    copies: float
 
 
 def is_categorical(tables: Chunks[Table], node: Node, learnt: Learnt) -> bool:
@@ -117,15 +119,18 @@ def _on_values(
 
 
 def extent(tables: Chunks[Table], node: Node, learnt: Learnt) -> Extent:
-    sizes, sums, lows, highs = zip(*tables.map(_extent, node, learnt), strict=True)
-    return Extent(sum(sizes), sum(sums) / sum(sizes), min(lows), max(highs))
+    sizes, sums, lows, highs, copies = zip(*tables.map(_extent, node, learnt), strict=True)
+    return Extent(sum(sizes), sum(sums) / sum(copies), min(lows), max(highs), sum(copies))
 
 
-def _extent(table: Table, node: Node, learnt: Learnt) -> tuple[int, float, float, float]:
+def _extent(table: Table, node: Node, learnt: Learnt) -> tuple[int, float, float, float, float]:
     values, column = table.numbers(node, learnt), table.column(node, learnt)
     if values is not column.values or column.missing is not None:
         column = Column("number", values if column.missing is None else values[~column.missing])
-    return len(column.values), float(column.values.sum()), *column.bounds
+    n, copies = len(column.values), table.copies
+    if copies is None:
+        return n, float(column.values.sum()), *column.bounds, n
+    return n, float(values @ copies), *column.bounds, float(copies.sum())
 
 
 def distinct(tables: Chunks[Table], node: Node, learnt: Learnt, most: int | None) -> Array | None:

@@ -60,6 +60,8 @@ class Table:
     columns: dict[str, Column]
     kept: Codes | None = None
     """The rows' positions in the source, if some were dropped."""
+    copies: Array | None = None
+    """How many times each row counts in what is learnt, if not once."""
     _numbers: dict[str, Array] = field(default_factory=dict)
     _distinct: dict[str, tuple[Codes, Array]] = field(default_factory=dict)
     _labels: dict[tuple[str, ...], Column] = field(default_factory=dict)
@@ -131,6 +133,8 @@ class Table:
         if isinstance(node.value, str):
             levels = np.array([node.value], dtype=object)
             return Column("text", np.zeros(self.n, np.intp), levels=levels)
+        if isinstance(node.value, bool):
+            return Column("boolean", np.broadcast_to(node.value, self.n))
         return Column("number", np.broadcast_to(float(node.value), self.n))
 
     def _evaluate(self, node: Node, learnt: Learnt) -> Column:

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, slices
 from longmix.design.factors import Levels, level_codes
 from longmix.design.records import Block
 from longmix.design.table import Learnt, Table, label_text
@@ -119,9 +119,8 @@ class Writer:
         """Successive rows and their (P, rows) columns less ``shift``, in one reused buffer."""
         size = max(_CELLS // max(self.width, 1), _FEWEST_ROWS)
         buffer = np.empty((self.width, min(size, self.n)))
-        for start in range(0, self.n, size):
-            rows = slice(start, min(start + size, self.n))
-            written = self.write(rows, buffer[:, : rows.stop - start])
+        for rows in slices(self.n, size):
+            written = self.write(rows, buffer[:, : self.n - rows.start])
             if shift is not None:
                 written -= shift[:, None]
             yield rows, written

@@ -13,7 +13,7 @@ import pandas as pd
 from longmix.arrays import Array
 from longmix.design import Design
 from longmix.design.plan import locators
-from longmix.design.table import inputs
+from longmix.design.table import Table, inputs
 from longmix.errors import ModelError
 from longmix.estimands.request import Request, Values
 from longmix.formula import Node, Random
@@ -151,16 +151,26 @@ class Grids:
             return product([])
         examples, places = distinct_rows(self._used[name] for name in names)
         columns = {name: pd.Series(self._used[name][examples]).array for name in names}
-        return Grid(columns, np.bincount(places) / len(places))
+        totals = np.bincount(places, self._copies)
+        return Grid(columns, totals / totals.sum())
+
+    @cached_property
+    def _table(self) -> Table:
+        table = observed_table(self.design)
+        return table.without(~np.isin(np.arange(table.n), self.design.kept, kind="table"))
+
+    @property
+    def _copies(self) -> Array | None:
+        """As in the table, since GEE's rows have any probability weights multiplied in."""
+        plan = self.design.coding.plan
+        return self._table.numbers(plan.weights, {}) if plan.weights and plan.counted else None
 
     @cached_property
     def _used(self) -> dict[str, Any]:
         """Every input at the rows used, lags and unit means included, typed as ``Grid.of`` does."""
-        coding, table = self.design.coding, observed_table(self.design)
-        table = table.without(~np.isin(np.arange(table.n), self.design.kept, kind="table"))
-        found = {}
+        coding, found = self.design.coding, {}
         for node in inputs(coding.plan.measured()):
-            column = table.column(node, coding.learnt)
+            column = self._table.column(node, coding.learnt)
             if column.levels is not None:
                 labels = Grid.of(node.text, tuple(column.levels.tolist())).columns[node.text]
                 found[node.text] = labels[column.values]

@@ -95,7 +95,7 @@ class _Expansion:
         if node.kind not in ("*", ":", "/", "%in%"):
             raise Misplaced(_not_a_term(node), node.at)
         left, right = map(self.terms, node.args)
-        if not left or not right:
+        if not left or not (right or node.kind == "*"):
             raise Misplaced(_not_a_term(node), node.at)
         if node.kind == ":":
             return self.product(left, right, node)
@@ -109,8 +109,9 @@ class _Expansion:
         base, exponent = self.terms(node.args[0]), node.args[1].value
         if type(exponent) is not int or exponent < 1:
             raise Misplaced("After ^ comes the order of interactions, such as 2.", node.args[1].at)
-        if len(base) < 2 and exponent > 1:
-            # R would silently fit x alone.
+        spelt_out = next(summands(node.args[0])).text in ("0", "1")
+        if len(base) < 2 and exponent > 1 and not (base and spelt_out):
+            # R would silently fit x alone, which is meant in (1 + x)^2 but hardly in (x - 1)^2.
             raise Misplaced(f"For a power, write I({node.text}).", node.at)
         terms = base
         for _ in range(min(exponent - 1, MOST_ORDER)):

@@ -25,4 +25,8 @@ def quasi_criteria(estimate: Estimate, robust: Array) -> tuple[float, float]:
     penalty = np.vdot(information, robust[:P, :P])
     if not estimate.model.family.discrete:
         deviance, penalty = n * np.log(deviance / n) + log_variances, penalty * n / deviance
+    elif estimate.design.is_weighted:
+        # Precisions have no units, and nothing here stands for a scale that would absorb them.
+        mean = estimate.design.total_weight / n
+        deviance, penalty = deviance / mean, penalty / mean
     return float(deviance + 2 * penalty), float(penalty)

@@ -43,7 +43,7 @@ def equations_for(design: Design) -> Equations | MarginalLikelihood:
 def solve(design: Design) -> Estimate:
     spec = design.coding.spec
     family = get_family(spec.family, spec.link)
-    if spec.weights is not None and family.support == "count" and family.dispersion:
+    if family.support == "count" and family.dispersion and design.is_weighted:
         raise ModelError(
             f"A {family.name} GEE has no common scale, so its results would depend on the units of "
             f"weights={spec.weights!r}. For an exposure, add offset(log({spec.weights})) to the "

@@ -36,12 +36,8 @@ def replicate(
 
     ``orders`` gives the places of each model's rows among the first's.
     """
-    if (model := estimates[0].model).frequency_weights:
-        raise ModelError(
-            f"A bootstrap draws one response for each row, but {model.coding.spec.weights} makes a "
-            "row stand for several. Repeat each row that many times and fit without weights=, or "
-            'use test="chisq" or a profile interval, which simulate nothing.'
-        )
+    otherwise = ', or use test="chisq" or a profile interval, which simulate nothing'
+    estimates[0].design.check_single_rows("A bootstrap", otherwise)
     sizes = cut(count, min(map(piece_size, estimates)))
     pieces = list(zip(sizes, rng.spawn(len(sizes)), strict=True))
     found = map_jobs(

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, slices
 from longmix.design import Rows
 from longmix.errors import ModelError
 from longmix.families.links import Quantile
-from longmix.likelihood.entries import all_entries
+from longmix.likelihood.entries import marginal_entries
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.marginal.density import other_predictors
 from longmix.likelihood.model import Model
@@ -45,49 +45,53 @@ def variance_shares(estimate: Estimate) -> Shares:
     if model.means:
         raise ModelError("A multinomial model has several linear predictors, so no one ICC or R².")
     sums = estimate.design.parts.map(_sums, model, estimate.beta, estimate.theta)
-    sizes, means, squares, variances, noise = zip(*sums, strict=True)
+    sizes, means, squares, variances = zip(*sums, strict=True)
     n = sum(sizes)
     between = np.average((means - np.average(means, weights=sizes)) ** 2, weights=sizes)
     blocks, random = add_up(variances) * model.scale**2 / n, dict[str, float]()
     for term, variance in zip(model.coding.random, blocks, strict=False):
         random[term.name] = random.get(term.name, 0.0) + float(variance)
-    residual = blocks[-1] if model.residual is not None else np.average(noise, weights=sizes)
+    residual = blocks[-1] if model.residual is not None else _noise(estimate)
     df = n - n / max(n, estimate.design.nobs)
     return Shares(float(sum(squares) + n * between) / df, random, float(residual))
 
 
-def _sums(
-    rows: Rows, model: Model, beta: Array, theta: Array
-) -> tuple[float, float, float, Array, float]:
-    """The count; X beta's mean and sum of squares; each block's summed variance; ``_noise``."""
-    copies = (
-        rows.weights if rows.weights is not None and model.frequency_weights else np.ones(rows.n)
-    )
-    variances = []
-    for start in range(0, rows.n, _SLAB):
-        slab = np.arange(start, min(start + _SLAB, rows.n))
-        pieces = zip(all_entries(model, rows, slab, slab), model.split(theta[None]), strict=False)
+def _sums(rows: Rows, model: Model, beta: Array, theta: Array) -> tuple[float, float, float, Array]:
+    """The count; X beta's mean and sum of squares; each block's summed variance."""
+    copies, places, variances = model.copies(rows), np.arange(rows.n), []
+    for slab in (places[some] for some in slices(rows.n, _SLAB)):
+        pieces = zip(
+            marginal_entries(model, rows, slab, slab), model.split(theta[None]), strict=False
+        )
         variances.append(np.array([(part.values(x) * copies[slab]).sum() for part, x in pieces]))
     eta = rows.X @ beta
-    noise = 0.0 if model.residual is not None else _noise(rows, model, theta, copies)
     mean = np.average(eta, weights=copies)
-    return copies.sum(), mean, float(copies @ (eta - mean) ** 2), add_up(variances), noise
+    return copies.sum(), mean, float(copies @ (eta - mean) ** 2), add_up(variances)
 
 
-def _noise(rows: Rows, model: Model, theta: Array, copies: Array) -> float:
+def _totals(rows: Rows, model: Model, theta: Array) -> Array:
+    """Over all copies: of ones, trials, y, inverse precisions, and each other predictor."""
+    assert rows.y is not None
+    precisions = rows.weights if model.family.precision_weights else None
+    own = [1.0 if rows.trials is None else rows.trials, rows.y]
+    own.append(1.0 if precisions is None else 1 / precisions)
+    copies = model.copies(rows)
+    return np.array(
+        [(x * copies).sum() for x in (1.0, *own, *other_predictors(model, rows, theta[None]))]
+    )
+
+
+def _noise(estimate: Estimate) -> float:
     """The response's own variance on the link scale, at its mean; lognormal under a log link."""
-    family, link = model.family, model.family.link
+    family, link = estimate.model.family, estimate.model.family.link
     if family.support in ("binomial", "ordinal") and isinstance(link, Quantile):
         return link.latent_variance
-    assert rows.y is not None
-    mean = np.array([rows.y @ copies / (copies if rows.trials is None else rows.trials).sum()])
-    predicted = other_predictors(model, rows, theta[None])
-    others = [(x * copies).sum(1) / copies.sum() for x in predicted]
+    totals = add_up(estimate.design.parts.map(_totals, estimate.model, estimate.theta))
+    trials, y, spread, *others = totals[1:, None] / totals[0]
+    mean = y / trials
     # The link is of the mean without structural zeros, which is larger by 1 / (1 - pi).
     inflation = mean / family.mean([link(mean), *others])
     predictors = [link(mean * inflation), *others]
-    variance = family.variance(predictors) * inflation**2
-    if family.precision_weights and rows.weights is not None:
-        variance *= np.mean(1 / rows.weights)
+    variance = family.variance(predictors) * inflation**2 * spread
     relative = float((variance / link.slope(predictors[0]) ** 2).item())
     return float(np.log1p(relative)) if link.name == "log" else relative

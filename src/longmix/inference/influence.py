@@ -1,17 +1,19 @@
 """How far each unit moves the fixed effects."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from longmix.arrays import Array, Codes
-from longmix.design import Factor
+from longmix.arrays import Array, Codes, Mask
+from longmix.design import Design, Factor
 from longmix.errors import ModelError
+from longmix.inference.copies import single_copies, whole_copies
 from longmix.inference.nesting import codes, crossed_pair, factors
 from longmix.inference.targets import locations
 from longmix.inference.units import Units, information_axes, units_of
 from longmix.likelihood.estimate import Estimate
-from longmix.parallel import cut, map_jobs
+from longmix.parallel import LocalChunks, cut, map_jobs
 from longmix.simulation.refitting import refit_design
 
 MOST_REFITS = 10_000
@@ -42,7 +44,8 @@ def one_step(estimate: Estimate, factor: Factor | None) -> Influence:
     """
     units, lead = units_of(estimate, factor), locations(estimate.model)
     sizes, axes = information_axes(units)
-    found = zip(*units.map(_adjusted, axes / np.sqrt(sizes)), strict=True)
+    copies = whole_copies(estimate.design, factor)
+    found = zip(*units.map(_adjusted, axes / np.sqrt(sizes), copies), strict=True)
     places, leverage, scores = map(np.concatenate, found)
     scores[:, : len(lead)] = scores[:, : len(lead)] @ (axes * np.sqrt(sizes)).T
     P = len(estimate.beta)
@@ -62,18 +65,19 @@ def by_refitting(estimate: Estimate, factor: Factor | None, n_jobs: int | None) 
         )
     sizes = cut(count, 10)
     pieces = np.array_split(np.arange(count), len(sizes))
+    copies = whole_copies(estimate.design, factor)
     found = map_jobs(
-        _without, pieces, estimate, group, n_jobs=n_jobs, label="Refitting", sizes=sizes
+        _without, pieces, estimate, group, copies, n_jobs=n_jobs, label="Refitting", sizes=sizes
     )
     known = estimate.model.residual is not None or are_independent(estimate, factor)
     leverage = one_step(estimate, factor).leverage if known else np.full(count, np.nan)
     return Influence(leverage, np.vstack(found) - estimate.beta)
 
 
-def _adjusted(units: Units, root: Array) -> tuple[Codes, Array, Array]:
+def _adjusted(units: Units, root: Array, copies: Array | None) -> tuple[Codes, Array, Array]:
     """Each unit's code, leverage and scores, with (I - J_i)^-1 applied to those of beta."""
     leverages, adjusted = [], []
-    for batch in units.batches(root):
+    for batch, _ in single_copies(units, root, copies):
         found = batch.adjustment(1.0)
         # The other units leave some coefficient undetermined.
         found.scores[found.alone] = np.nan
@@ -82,10 +86,17 @@ def _adjusted(units: Units, root: Array) -> tuple[Codes, Array, Array]:
     return units.codes(), np.concatenate(leverages), np.vstack(adjusted)
 
 
-def _without(units: Codes, estimate: Estimate, group: Codes) -> Array:
+def _reduced(design: Design, own: Mask, copies: Array | None) -> Design:
+    """Without a unit's rows, or else with one copy fewer of a row."""
+    if copies is None or copies[own].max() < 1.5:
+        return design.subset(~own)
+    return replace(design, parts=LocalChunks((replace(design.rows, weights=copies - own),)))
+
+
+def _without(units: Codes, estimate: Estimate, group: Codes, copies: Array | None) -> Array:
     beta = np.full((len(units), len(estimate.beta)), np.nan)
     for row, unit in zip(beta, units, strict=True):
-        design = estimate.design.subset(group != unit)
+        design = _reduced(estimate.design, group == unit, copies)
         X = design.rows.X
         if estimate.model.coding.fixed.centre is not None:
             X = X - X.mean(0)

@@ -111,6 +111,7 @@ def _counting(estimate: Estimate, df: str) -> tuple[Rule, str]:
 
 
 def _robust(estimate: Estimate, df: str | None, vcov: str) -> Wald:
+    from longmix.inference.copies import whole_copies
     from longmix.inference.sandwich import sandwich
 
     if df in KENWARD_ROGER:
@@ -126,6 +127,8 @@ def _robust(estimate: Estimate, df: str | None, vcov: str) -> Wald:
     elif df is not None:
         rule, sentence = _counting(estimate, df)
     units = "the rows" if factor is None else f"{factor.size:,} levels of {factor.name}"
+    if (copies := whole_copies(estimate.design, factor)) is not None:
+        units = f"the {copies.sum():,.0f} responses that the rows stand for"
     sentences = [f"Sandwich standard errors ({vcov}) over {units}.", sentence]
     if found.completed:
         sentences.append(

@@ -73,7 +73,7 @@ def default_test(pair: Pair) -> str:
         if large.model.residual is not None:
             return "kenward-roger"
         return "f" if np.isfinite(_den_df(pair)) else "chisq"
-    if large.model.frequency_weights:
+    if large.design.has_copies:
         return "chisq"
     units = min((f.size for f in factors(large.model.coding)), default=large.design.nobs)
     # The mixture errs on the safe side. Off the boundary, each parameter adds to the excess.
@@ -113,7 +113,8 @@ def f_test(pair: Pair) -> Outcome:
     df, den_df, design = pair.nesting.df, _den_df(pair), pair.large.design
     if not np.isfinite(den_df):
         return chisq(pair)
-    strata = np.diff([0, *(f.size for f in factors(design.coding) if f.size > 1), design.nobs])
+    sizes = [factor.size for factor in factors(design.coding) if factor.size > 1]
+    strata = np.diff([0, *sizes, design.responses])
     N = min(strata[strata >= den_df + df], default=den_df + df)
     F = np.expm1(min(pair.ratio / N, 700)) * den_df / df
     note = "f: the likelihood ratio, referred to an F distribution that allows for few units."

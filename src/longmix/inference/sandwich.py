@@ -8,6 +8,7 @@ import numpy as np
 from longmix.arrays import Array
 from longmix.design import Factor
 from longmix.inference.bell_mccaffrey import BellMcCaffrey, Moments, expectation
+from longmix.inference.copies import single_copies, whole_copies
 from longmix.inference.targets import locations
 from longmix.inference.units import Units, information_axes, units_of
 from longmix.inference.wald import Rule
@@ -30,16 +31,16 @@ class Sandwich(NamedTuple):
 class Adjusted:
     """One chunk's units under one power. Iterating gives their moments, kept if they are few."""
 
-    def __init__(self, units: Units, root: Array, power: float) -> None:
-        self.units, self.root, self.power = units, root, power
+    def __init__(self, units: Units, root: Array, power: float, copies: Array | None) -> None:
+        self.units, self.root, self.power, self.copies = units, root, power, copies
         self._kept: list[Moments] = []
 
     def sums(self) -> tuple[Array, Array, Array]:
         """The meat, its expectation, and the projection on directions that are fitted exactly."""
         kept, floats = [], 0
         total: list[tuple[Array, Array, Array]] = []
-        for scores, exact, moments in self._batches():
-            total = [add_up([*total, (scores.T @ scores, expectation(moments), exact.T @ exact)])]
+        for scores, exact, linear, moments in self._batches():
+            total = [add_up([*total, (scores.T @ scores, expectation(linear), exact.T @ exact)])]
             floats += sum(field.size for field in moments if field is not None)
             if floats <= _KEPT_FLOATS:
                 kept.append(moments)
@@ -47,21 +48,32 @@ class Adjusted:
         return total[0]
 
     def __iter__(self) -> Iterator[Moments]:
-        yield from self._kept or (moments for _, _, moments in self._batches())
+        yield from self._kept or (moments for *_, moments in self._batches())
 
-    def _batches(self) -> Iterator[tuple[Array, Array, Moments]]:
-        for batch in self.units.batches(self.root):
+    def _batches(self) -> Iterator[tuple[Array, Array, Moments, Moments]]:
+        """Scores; exact directions; the moments for sums, and for sums of their products."""
+        for batch, copies in single_copies(self.units, self.root, self.copies):
             found = batch.adjustment(self.power)
-            yield found.scores, found.exact, Moments.of(batch.core, found.A, batch.axes)
+            moments = Moments.of(batch.core, found.A, batch.axes)
+            if copies is None:
+                yield found.scores, found.exact, moments, moments
+            else:
+                linear, squared = (
+                    Moments(moments.stacks * copies[..., None] ** power, moments.axes)
+                    for power in (1, 0.5)
+                )
+                yield found.scores * np.sqrt(copies), found.exact, linear, squared
 
 
 def sandwich(estimate: Estimate, factor: Factor | None, power: float) -> Sandwich:
     """Over the levels of ``factor``, or the rows. It covers theta too, if the scores do."""
     units = units_of(estimate, factor)
-    count = estimate.design.nobs if factor is None else factor.size
+    copies = whole_copies(estimate.design, factor)
+    rows = estimate.design.nobs if copies is None else copies.sum()
+    count = rows if factor is None else factor.size
     sizes, axes = information_axes(units)
     P, root = len(sizes), axes / np.sqrt(sizes)
-    chunks = units.transform(Adjusted, root, power)
+    chunks = units.transform(Adjusted, root, power, copies)
     meat, expected, exact = add_up(chunks.map(Adjusted.sums))
     meat[:P, :P] += exact
     lead = locations(estimate.model)

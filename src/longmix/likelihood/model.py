@@ -9,9 +9,11 @@ import numpy as np
 
 from longmix.arrays import Array, Mask
 from longmix.covariance import Block, Cholesky, Kernel, Parameter, Residual, make_structure
-from longmix.design import Coding, RandomTerm, Rows, Within
+from longmix.design import Coding, Design, RandomTerm, Rows, Within
 from longmix.families import Family
 from longmix.linalg.indexing import consecutive
+
+_SAMPLE = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +85,11 @@ class Model:
         counted = not (self.family.precision_weights or self.family.support == "binomial")
         return counted and self.coding.spec.weights is not None
 
+    def copies(self, rows: Rows) -> Array:
+        """How many times each row counts, (n,)."""
+        counted = self.frequency_weights and rows.weights is not None
+        return np.asarray(rows.weights) if counted else np.ones(rows.n)
+
     @cached_property
     def ordinary_terms(self) -> list[list[int]]:
         """The places of the unstructured terms, by factor, coarsest first."""
@@ -144,6 +151,13 @@ class Model:
         least, pieces = share * self.noise(theta), zip(self.blocks, self.split(theta), strict=True)
         return np.hstack([theta[:0], *(block.interior(x, least) for block, x in pieces)])
 
+    def folded(self, theta: Array, free: Mask | None = None) -> Array:
+        """theta, (B, q), with signs that the data leave open made positive, unless held."""
+        out = theta.copy()
+        for block, place in zip(self.blocks, self.slices, strict=True):
+            out[:, place] = block.folded(theta[:, place])
+        return out if free is None or (out == theta)[:, ~free].all() else theta
+
     def aligned(self, theta: Array, like: Array) -> Array:
         """The same covariances, with each Cholesky column signed as in ``like``; both (B, q)."""
         theta = theta.copy()
@@ -156,8 +170,8 @@ class Model:
     def noise(self, theta: Array) -> float:
         """The working SD beside which others vanish: that of the noise within units."""
         pieces = zip(self.blocks, self.split(theta), strict=True)
-        kernels = [(b.kernel if isinstance(b, Residual) else b, piece) for b, piece in pieces]
-        sds = [piece[: b.size][b.is_sd].max() for b, piece in kernels if isinstance(b, Kernel)]
+        kernels = [(b.kernel, b.noisy(x)) if isinstance(b, Residual) else (b, x) for b, x in pieces]
+        sds = [piece[b.is_sd].max() for b, piece in kernels if isinstance(b, Kernel)]
         return 1.0 if self.residual is None else float(np.exp(max(sds)))
 
 
@@ -174,9 +188,10 @@ def term_blocks(
     """A block for each random term.
 
     ``means`` labels the linear predictors of a family that has several. Each then has its own
-    copy of an ordinary term's effects, one copy after another, and all are correlated.
+    copy of an ordinary term's effects, one copy after another, and the copies are correlated.
     """
-    blocks = tuple(_term_block(term, scale, means) for term in coding.random)
+    copies = max(len(means), 1) if coding.revision else 1
+    blocks = tuple(_term_block(term, scale, means, copies) for term in coding.random)
     _tell_apart(blocks, coding.random)
     return blocks
 
@@ -197,11 +212,17 @@ def _tell_apart(blocks: Sequence[Cholesky | Kernel], terms: Sequence[RandomTerm]
         )
 
 
-def _term_block(term: RandomTerm, scale: float, means: Sequence[str]) -> Cholesky | Kernel:
+def _term_block(
+    term: RandomTerm, scale: float, means: Sequence[str], copies: int
+) -> Cholesky | Kernel:
     names, basis = term.columns.names, scale * term.columns.basis
     if term.within is None:
         return Cholesky(
-            term.name, for_each_mean(names, means), _for_each(basis, means), term.independent
+            term.name,
+            for_each_mean(names, means),
+            _for_each(basis, means),
+            term.independent,
+            copies,
         )
     index = index_name(term.within)
     owner = [*dict.fromkeys([term.name, index]), *(n for n in names if n != "Intercept")]
@@ -216,7 +237,9 @@ def _term_block(term: RandomTerm, scale: float, means: Sequence[str]) -> Cholesk
     )
 
 
-def residual_block(coding: Coding, scale: float = 1.0, typical_weight: float = 1.0) -> Residual:
+def residual_block(
+    coding: Coding, scale: float = 1.0, typical_weight: float = 1.0, outermost: Array | None = None
+) -> Residual:
     """The block of Gaussian errors, or of GEE's working covariance."""
     within, dispersion = coding.residual, coding.dispersion
     if within is None:
@@ -231,7 +254,23 @@ def residual_block(coding: Coding, scale: float = 1.0, typical_weight: float = 1
     kernel = Kernel(structure, "residual", index, role="residual", scale=scale, by=by)
     if dispersion is None:
         return Residual(kernel, typical_weight=typical_weight)
-    return Residual(kernel, dispersion.names[1:], dispersion.basis, typical_weight)
+    return Residual(kernel, dispersion.names[1:], dispersion.basis, typical_weight, outermost)
+
+
+def outermost_rows(design: Design, part: str) -> Array | None:
+    """Of "dispersion" or "zero_inflation": each column's extreme rows, and a sample of others."""
+    columns = getattr(design.coding, part)
+    if columns is None or len(columns.names) < 2:
+        return None
+    return np.vstack(design.parts.map(_outermost, part))
+
+
+def _outermost(rows: Rows, part: str) -> Array:
+    T: Array = getattr(rows, part)
+    if rows.n <= _SAMPLE:
+        return T
+    sample = np.random.default_rng(0).integers(rows.n, size=_SAMPLE)
+    return T[np.concatenate([T.argmin(0), T.argmax(0), sample])]
 
 
 def index_name(within: Within) -> str:

@@ -4,7 +4,7 @@ A conditional distribution is normal, or a shifted lognormal with three given mo
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,11 +30,16 @@ class Mixture:
 
     @classmethod
     def of_draws(cls, weights: Array, values: Array) -> "Mixture":
-        """Narrow normals about weighted values, drawn inward to keep the variance."""
-        mean, width = weights @ values, min(float(weights @ weights) ** 0.3, 0.5)
-        variance = width**2 * weights @ (values - mean) ** 2
-        means = mean + np.sqrt(1 - width**2) * (values - mean)
-        return cls(weights, means, np.broadcast_to(variance, values.shape))
+        """Narrow normals about weighted values."""
+        return cls(weights, values, np.zeros(())).smoothed()
+
+    def smoothed(self) -> "Mixture":
+        """With wider components, drawn inward to keep the variance."""
+        mean, width = self.weights @ self.means, min(float(self.weights @ self.weights) ** 0.3, 0.5)
+        deviations = self.means - mean
+        variances = self.variances + width**2 * self.weights @ deviations**2
+        means = mean + np.sqrt(1 - width**2) * deviations
+        return replace(self, means=means, variances=np.broadcast_to(variances, means.shape))
 
     def take(self, places: Codes | slice) -> "Mixture":
         thirds = None if self.thirds is None else self.thirds[:, places]
@@ -49,9 +54,16 @@ class Mixture:
         return np.sqrt(self.weights @ (self.variances + (self.means - self.mean) ** 2))
 
     @np.errstate(all="ignore")
-    def table(self) -> Array:
-        """(m, 6): each quantity's ``COLUMNS``."""
-        rows = [[p.mean, p.sd, *map(p.quantile, LEVELS), p.mode()] for p in self._pieces()]
+    def table(self, spiky: bool = False) -> Array:
+        """(m, 6): each quantity's ``COLUMNS``.
+
+        Components are ``spiky`` if the nodes fix part of a quantity: a narrow one is then a peak
+        only because the nodes are few, and the mode is that of the smoothed mixture.
+        """
+        rows = [
+            [p.mean, p.sd, *map(p.quantile, LEVELS), (p.smoothed() if spiky else p).mode()]
+            for p in self._pieces()
+        ]
         return np.hstack([np.zeros((6, 0)), *rows]).T
 
     @np.errstate(all="ignore")

@@ -108,8 +108,7 @@ class Target(ABC):
     @cached_property
     def copies(self) -> Array:
         """How many times each row counts, (n,)."""
-        copies = self.design.rows.weights if self.model.frequency_weights else None
-        return np.ones(self.design.nobs) if copies is None else copies
+        return self.model.copies(self.design.rows)
 
     def batches(self, count: int, copies: int = 1) -> Iterator[slice]:
         """Slices of so many points, where each is worked on that many times over."""

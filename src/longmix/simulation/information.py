@@ -41,15 +41,15 @@ def expected_information(estimate: Estimate) -> Array:
 def _summed(model: Model, rows: Rows, estimate: Estimate, rng: Generator) -> Array | None:
     """The sum of each row's E[score score'], or None if the grid misses some probability."""
     x = estimate.x
-    copies = rows.weights if model.frequency_weights else None
-    rows = rows if copies is None else replace(rows, weights=None)
+    copies = model.copies(rows)
+    rows = replace(rows, weights=None) if model.frequency_weights else rows
     draws = draw_responses(model, rows, estimate.beta, estimate.theta, rng, 30)
     total, mass = np.zeros((len(x), len(x))), np.zeros(rows.n)
     for y, width in _outcomes(model, rows, draws):
         loglik, scores = row_terms(RowModel(model, replace(rows, y=y)), x)
         p = np.nan_to_num(width * np.exp(loglik), posinf=0)
         scores = np.where(p > 1e-100, scores, 0)
-        total += (scores * (p if copies is None else p * copies)) @ scores.T
+        total += (scores * (p * copies)) @ scores.T
         mass += p
     return total if np.abs(mass - 1).max() < 1e-6 and np.isfinite(total).all() else None
 

@@ -17,28 +17,28 @@ from longmix.formula.functions import BASES, UNIT_MEANS, option
 from longmix.studies.scenario import Truth, coded
 
 
-def fixed_bases(truth: Truth, table: pd.DataFrame | None) -> Learnt:
+def fixed_bases(truth: Truth, table: pd.DataFrame | None, one_size: bool) -> Learnt:
     """As a fit of the table learns them, or else its covariates. Generated rows fix none."""
     nodes = [node for node in needed(truth.plan.measured()) if _is_learnt(node)]
     of_response = [node for node in nodes if truth.response in names_in(needed([node]))]
-    for node in (node for node in of_response if node.calls(*UNIT_MEANS)):
+    if means := [node for node in of_response if node.calls(*UNIT_MEANS)]:
         raise ModelError(
-            f"{node.text} depends on responses that are yet to be drawn. Use the lag itself."
+            f"{means[0].text} depends on responses that are yet to be drawn. Use the lag itself."
         )
     nodes, design = [node for node in nodes if not node.calls(*UNIT_MEANS)], None
     if nodes and table is not None:
         with suppress(LongmixError):
             design = build(truth.spec, table)
-    for node in of_response if design is None else ():
+    if of_response and design is None:
         raise ModelError(
-            f"{node.text} is learnt from responses that are yet to be drawn. State what it would "
-            "learn (center= and scale=, raw=TRUE, or knots= and Boundary.knots=), or pass a "
-            "pilot study's table, with its responses, as data=."
+            f"{of_response[0].text} is learnt from responses that are yet to be drawn. State "
+            "what it would learn (center= and scale=, raw=TRUE, or knots= and Boundary.knots=), or "
+            "pass a pilot study's table, with its responses, as data=."
         )
-    for node in (node for node in nodes if table is None and node.calls("poly")):
+    if table is None and not one_size and (polynomials := [x for x in nodes if x.calls("poly")]):
         raise ModelError(
-            f"The columns of {node.text} shrink as a study grows, so its coefficients have no "
-            "fixed meaning. Add raw=TRUE, or pass the table that they refer to as data=."
+            f"The columns of {polynomials[0].text} shrink as a study grows, so its coefficients "
+            "have no fixed meaning. Add raw=TRUE, or pass the table that they refer to as data=."
         )
     if table is None or not nodes:
         return {}

@@ -104,8 +104,8 @@ def power(
     check_count("n_sim", n_sim, MOST_STUDIES)
     spec = Spec(formula, family, link, residual, dispersion, zero_inflation, weights, event)
     truth = Truth(spec, coef, parameters, thresholds, categories, dropout, unit, index)
-    truth, rows, rotation = study_rows(truth, data, visits, arms)
     sizes = _sizes(units)
+    truth, rows, rotation = study_rows(truth, data, visits, arms, one_size=len(sizes) == 1)
     scenarios = [stage(truth, rows(size)) for size in sizes]
     options = (method, quadrature, hold, df, vcov)
     recipe = Recipe(_analysis(truth), truth.response, *options, test, truth.bases)

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from longmix.arrays import Array
+from longmix.arrays import Array, Mask
 from longmix.design import Design, Spec, build, used_columns
 from longmix.design.plan import Plan, names_in, needed, read_spec
-from longmix.design.table import Learnt, bare
+from longmix.design.source import select
+from longmix.design.table import Learnt, Table, bare
 from longmix.errors import DataError, FormulaError, ModelError, listing
 from longmix.likelihood.fitting import likelihood_for
 from longmix.likelihood.model import Model
@@ -116,10 +117,15 @@ class Scenario:
         y = np.full((count, len(self.frame)), np.nan)
         if own_lags(design):
             y[:] = labels.codes(self.frame[self.truth.response])
+        y[:, self._untried] = 0
         y[:, design.kept] = drawn
         if self.dropout is not None:
             y[self.dropout.gone(y, rng)] = np.nan
         return y
+
+    @cached_property
+    def _untried(self) -> Mask:
+        return _without_trials(self.truth, self.frame)
 
     def column(self, y: Array) -> Any:
         """One row of ``draw`` as a column that ``lx.fit`` reads in the same way."""
@@ -132,7 +138,7 @@ def stage(truth: Truth, frame: pd.DataFrame) -> Scenario:
     """Code a table of covariates, and turn the stated values into working ones."""
     design, labels, cuts = coded(truth, frame)
     model = likelihood_for(design).model
-    _check_weights(model, design)
+    _check_weights(design)
     beta, theta = working_values(model, truth.coef, truth.parameters, cuts)
     if own_lags(design):
         _check_first_values(design, frame, truth.response)
@@ -168,15 +174,28 @@ def _stand_in(truth: Truth, frame: pd.DataFrame, labels: Labels) -> Array:
             f"{plan.formula.response_text} does not say how many trials there are. Put them in "
             f"a column, and write cbind({name}, trials - {name})."
         )
-    values = placeholder(plan.support, len(frame), len(labels.values))
+    values, tried = np.zeros(len(frame)), ~_without_trials(truth, frame)
+    values[tried] = placeholder(plan.support, int(tried.sum()), len(labels.values))
     if name not in frame or not (truth.failures or name in names_in(needed(plan.predictors()))):
         return values
     given = labels.codes(frame[name])
     return given if truth.failures else np.where(np.isnan(given), values, given)
 
 
-def _check_weights(model: Model, design: Design) -> None:
-    if model.frequency_weights and np.any(design.rows.weights != 1):
+def _without_trials(truth: Truth, frame: pd.DataFrame) -> Mask:
+    """The rows where cbind(y, trials - y) leaves no room for a success."""
+    second = truth.plan.formula.response[1:]
+    if not second or truth.failures:
+        return np.zeros(len(frame), bool)
+    none = frame.assign(**{truth.response: 0})
+    table = Table.read(select(none, names_in(needed(list(second)))))
+    missing = table.column(second[0], truth.bases).missing
+    empty = table.numbers(second[0], truth.bases) <= 0
+    return empty if missing is None else empty & ~missing
+
+
+def _check_weights(design: Design) -> None:
+    if design.has_copies:
         raise ModelError(
             f"In this family weights={design.coding.spec.weights!r} counts a row so many times, "
             "and all its copies would share one drawn response. Repeat the rows in the table, "

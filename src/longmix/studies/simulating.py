@@ -66,7 +66,7 @@ def simulate(
     """
     spec = Spec(formula, family, link, residual, dispersion, zero_inflation, weights, event)
     truth = Truth(spec, coef, parameters, thresholds, categories, dropout, unit, index)
-    truth, rows, _ = study_rows(truth, data, visits, arms)
+    truth, rows, _ = study_rows(truth, data, visits, arms, one_size=True)
     rng, scenario = generator(seed), stage(truth, rows(units))
     table, y = scenario.frame.copy(), scenario.draw(rng, 1)[0]
     if truth.failures:
@@ -76,7 +76,7 @@ def simulate(
 
 
 def study_rows(
-    truth: Truth, data: Any, visits: Any, arms: Any
+    truth: Truth, data: Any, visits: Any, arms: Any, *, one_size: bool
 ) -> tuple[Truth, Callable[[int | None], pd.DataFrame], int]:
     """The truth with a layout's names, the table for a number of units, and the arms' rotation."""
     if data is not None and (visits is not None or arms is not None):
@@ -88,7 +88,7 @@ def study_rows(
         truth, data = replace(truth, unit=layout.unit, index=index), layout.rows
         rotation = len(layout.arms)
     table = None if callable(data) else _frame(data)
-    truth = replace(truth, bases=fixed_bases(truth, table))
+    truth = replace(truth, bases=fixed_bases(truth, table, one_size))
 
     def rows(units: int | None) -> pd.DataFrame:
         if units is None and table is None:

@@ -21,6 +21,7 @@ from longmix.results.fits.estimated import Estimated, F
 from longmix.results.fits.units import unit_rows
 from longmix.results.means.base import Means
 from longmix.simulation import generator
+from longmix.tables import Table
 
 MOST_SIMULATED = 500_000_000
 """Rows times draws, which then take 4 GB."""
@@ -151,7 +152,7 @@ class Predicting(Estimated[F]):
         mean, cov = marginal_moments(self._model, rows, self._estimate.beta, self._estimate.theta)
         if (categories := tables.outcomes(self._model)) is not None:
             labels = pd.MultiIndex.from_product([labels.to_flat_index(), categories])
-        return Moments(pd.Series(mean, labels, name="mean"), pd.DataFrame(cov, labels, labels))
+        return Moments(pd.Series(mean, labels, name="mean"), Table(cov, labels, labels))
 
     def residuals(
         self, kind: str = "response", *, seed: int | Generator | None = 0, draws: int | None = None
@@ -175,13 +176,14 @@ class Predicting(Estimated[F]):
             values = _RESIDUALS[kind](self._estimate)
         return tables.by_row(self._model, values, index, kind)
 
-    def simulate(self, n: int = 1, seed: int | Generator | None = None) -> pd.DataFrame:
+    def simulate(self, n: int = 1, seed: int | Generator | None = None) -> Table:
         """``n`` sets of responses for the rows used, a column each, with new random effects.
 
         They are on the scale of the response as written: successes for ``cbind()``, proportions
         where ``weights=`` gives trials, 0 or 1 for a binary response, and labels for categories.
         """
         self._state.check_distribution("Simulation")
+        self._design.check_single_rows("Simulation")
         rows = self._design.rows
         if check_count("n", n) * rows.n > MOST_SIMULATED:
             raise ModelError(
@@ -193,10 +195,10 @@ class Predicting(Estimated[F]):
             y /= rows.trials
         names = [f"sim_{number + 1}" for number in range(n)]
         if (categories := tables.outcomes(self._model)) is None:
-            return pd.DataFrame(y.T, rows.index, names, copy=False)
+            return Table(y.T, rows.index, names, copy=False)
         kind = pd.CategoricalDtype(list(categories), self._model.family.support == "ordinal")
         columns = (pd.Categorical.from_codes(codes, dtype=kind) for codes in y.astype(np.int8))
-        return pd.DataFrame(dict(zip(names, columns, strict=True)), rows.index)
+        return Table(dict(zip(names, columns, strict=True)), rows.index)
 
     def _check_whole(self, usable: int, given: int, located: bool) -> None:
         """Refuse new rows whose covariance matrix cannot be formed."""

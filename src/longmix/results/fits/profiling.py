@@ -132,6 +132,8 @@ class Profiling(Estimated[FitState]):
         table.index = self._design.rows.index if units is None else units.labels
         how = "one Newton step" if stepping else "refitting"
         notes = [f"Each coefficient's change when the unit is left out, by {how}."]
+        if influence.whole_copies(self._design, units) is not None:
+            notes.append("Of a row that stands for several, one copy is left out.")
         if np.isnan(distance).any():
             notes.append("An empty row is a unit without which the model cannot be fitted.")
         return noted(table, *notes)

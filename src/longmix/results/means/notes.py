@@ -43,13 +43,22 @@ def _averaging(means: MarginalMeans) -> str:
     request, variables = means.request, means.coding.variables
     free = [name for name in means.variables if name not in request.held]
     if request.average == "observed":
-        return f"Averaged over {listing(free)} as observed in the rows used." if free else ""
+        return f"Averaged over {listing(free)} as observed in {_rows(means)}." if free else ""
     factors = [name for name in free if name in variables and variables[name].levels]
     if not factors:
         return ""
     weights = "equally" if request.average == "equal" else "by their frequency"
     scale = "" if is_linear(means.model) else f" on the {means.model.family.link.name} scale"
     return f"Averaged{scale} over the levels of {listing(factors)}, weighted {weights}."
+
+
+def _rows(means: MarginalMeans) -> str:
+    design = means.grids.design
+    if design.has_copies:
+        return f"the rows used, each counted {design.coding.spec.weights} times"
+    if (trials := design.rows.trials) is not None and np.ptp(trials):
+        return "the rows used, each counted once whatever its number of trials"
+    return "the rows used"
 
 
 def _holding(means: MarginalMeans) -> str:

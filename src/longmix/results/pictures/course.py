@@ -158,16 +158,6 @@ class Course:
             )
         return given
 
-    def check_single_rows(self, what: str) -> None:
-        """Refuse ``what`` if rows stand for several. GEE's equations take weights as precisions."""
-        precisions = self.is_gee and outcomes(self.model) is None
-        if self.model.frequency_weights and not precisions:
-            raise ModelError(
-                f"{what} needs each response in a row of its own, but {self.coding.spec.weights} "
-                "makes a row stand for several. Repeat each row that many times, and fit without "
-                "weights=."
-            )
-
     def scored(self, predicted: pd.Series | pd.DataFrame) -> Array:
         return predicted.to_numpy(float).reshape(len(predicted), -1) @ self.scores[0]
 

@@ -67,7 +67,7 @@ def diagnostics(course: Course, *, ax: Any = None) -> Figure:
 
 def covariance(course: Course, *, ax: Any = None) -> Figure:
     """The model's covariance is averaged over the units seen at both of each two occasions."""
-    course.check_single_rows("An empirical covariance")
+    course.state.design.check_single_rows("An empirical covariance")
     (unit, labels), occasion, order = course.units, course.occasion, course.order
     names, left = course.occasion_labels, course.scores[0] @ kinds.marginal(course.point)
     m, (empirical, correlation, pairs) = len(names), pairwise_moments(course.visits, left[order])
@@ -106,7 +106,7 @@ def covariance(course: Course, *, ax: Any = None) -> Figure:
 
 def _residuals(course: Course) -> _Residuals:
     """The kind that is standard normal if the model holds, or Pearson's where there is none."""
-    course.check_single_rows("A plot of residuals")
+    course.state.design.check_single_rows("A plot of residuals")
     estimate, at = course.point, _where(course)
     model, n, scores = course.model, course.rows.n, course.scores[0]
     if course.is_gee or model.family.support == "real":
@@ -173,7 +173,7 @@ def _lagged(course: Course) -> tuple[pd.DataFrame, str]:
     Residuals from a unit's fitted effects are negatively correlated even if the model is right.
     Marginal ones, whitened by the unit's whole covariance, are not.
     """
-    course.check_single_rows("An autocorrelation")
+    course.state.design.check_single_rows("An autocorrelation")
     unit, order = course.units[0], course.order
     runs, sample = _runs(order, unit, _LONGEST_RUN if course.model.residual else _MOST_LAGS)
     shared = any(factor.size == 1 for factor in factors(course.coding)) and unit.any()

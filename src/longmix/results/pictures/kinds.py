@@ -67,7 +67,7 @@ def draw(models: Mapping[str, Result], kind: str | None, options: dict[str, Any]
         kind = "dag" if rest else "coefficients"
     elif kind is None:
         timed = rest or "index" in options or Course(first, unit=options.get("unit")).index
-        untimed = "coefficients" if state_of(first).model.frequency_weights else "diagnostics"
+        untimed = "coefficients" if state_of(first).design.has_copies else "diagnostics"
         kind = "lines" if timed else untimed
     kind = _SPELLINGS.get(kind, kind) if isinstance(kind, str) else kind
     check_choice("kind", kind, KINDS)

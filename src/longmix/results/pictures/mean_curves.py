@@ -75,8 +75,7 @@ def model_means(course: Course, how: Averaging) -> tuple[pd.DataFrame, str, list
 
 def observed_means(course: Course, values: Array) -> pd.DataFrame:
     """``group, time, estimate``: the mean in each group and occasion, by any frequency weights."""
-    weights = course.rows.weights
-    copies = weights if weights is not None and course.model.frequency_weights else 1.0
+    copies = course.model.copies(course.rows)
     table = pd.DataFrame({"time": course.times[0], "estimate": values * copies, "copies": copies})
     means = table.assign(group=course.groups[0]).groupby(["group", course.occasion]).mean()
     means["estimate"] /= means.pop("copies")

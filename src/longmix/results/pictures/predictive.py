@@ -21,7 +21,7 @@ def replicated(course: Course, *, seed: Any = 0, ax: Any = None) -> Figure:
     rows, state = course.rows, course.state
     if isinstance(state, FitState):
         state.check_distribution("A predictive check")
-    course.check_single_rows("A predictive check")
+    course.state.design.check_single_rows("A predictive check")
     count = int(np.clip(_VALUES // rows.n, _FEWEST, _MOST))
     y = state.replicates(count, seed)
     note = (

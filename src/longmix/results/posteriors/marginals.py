@@ -53,7 +53,8 @@ class Marginals(Result[PosteriorState]):
         found = effects.mixtures(target, self._state.nodes, parts)
         for part, M, mixture in zip(parts, maps, found, strict=True):
             note = left_out_note(model, part.effects, M)
-            tables[part.name] = _table(mixture.table(), self._labels[part.name], note)
+            table = mixture.table(spiky=target.lead > 0)
+            tables[part.name] = _table(table, self._labels[part.name], note)
         return tables
 
     @np.errstate(all="ignore")
