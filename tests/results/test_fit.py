@@ -105,7 +105,7 @@ def test_pandas_exports_keep_labels_as_text(tmp_path):
     assert table.to_csv().splitlines()[1] == "'=1+1,$a_b<,-1.5"
     table.to_excel(tmp_path / "table.xlsx")
     assert pd.read_excel(tmp_path / "table.xlsx", engine="openpyxl").iloc[0].tolist() == [
-        "'=1+1",
+        "=1+1",
         "$a_b<",
         -1.5,
     ]

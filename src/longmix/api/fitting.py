@@ -98,17 +98,18 @@ def first_that_fits(structures: Sequence[str], attempt: Callable[[str], Estimate
     outcomes: list[str] = []
     last: Estimate | None = None
     for structure in structures:
+        name = structure or "Independence"
         try:
             last = attempt(structure)
         except IdentifiabilityError as error:
-            outcomes.append(f"{structure} was tried and refused. {error}")
+            outcomes.append(f"{name} was tried and refused. {error}")
             continue
         if last.converged:
             outcomes.append(
-                f"{structure} is the first of the {len(structures)} listed structures to fit."
+                f"{name} is the first of the {len(structures)} listed structures to fit."
             )
             return replace(last, notes=(*outcomes, *last.notes))
-        outcomes.append(f"{structure} was tried and did not converge. {last.notes[0]}")
+        outcomes.append(f"{name} was tried and did not converge. {last.notes[0]}")
     if last is None:
         raise IdentifiabilityError(" ".join(outcomes))
     return replace(last, notes=tuple(outcomes))

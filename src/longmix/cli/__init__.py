@@ -72,6 +72,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = show_warning
+            # After Ctrl-C, joblib would count the work that was lost.
+            warnings.filterwarnings("ignore", ".*tasks", UserWarning, "joblib")
             app(arguments, prog_name="longmix")
     except LongmixError as error:
         show_error(str(error))

@@ -1,12 +1,14 @@
 """The DATA argument, and the options that say how to read it."""
 
 import os
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,7 +16,7 @@ from longmix import datasets
 from longmix.cli.declaring import Text, Texts, option
 from longmix.cli.terminal import note
 from longmix.cli.values import given, lists
-from longmix.errors import DataError, listing, suggestion
+from longmix.errors import DataError, LongmixError, listing, suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,33 +90,53 @@ class Needs:
         return any(name == pattern or fnmatchcase(name, pattern) for pattern in self.patterns)
 
 
-def load(data: str, reading: Reading, needs: Needs) -> "pd.DataFrame":
-    """The table that DATA names. Only the columns that are needed can stop its reading."""
+@contextmanager
+def opened(data: str, reading: Reading, needs: Needs) -> Iterator["pd.DataFrame"]:
+    """The table that DATA names. Errors in its use count rows as the file does."""
+    table, rows = _load(data, reading, needs)
+    try:
+        yield table
+    except LongmixError as error:
+        pattern = r"the row with index (\d+)"
+        error.args = (re.sub(pattern, lambda x: f"row {rows[int(x[1])]}", str(error)),)
+        raise
+
+
+def _load(data: str, reading: Reading, needs: Needs) -> tuple["pd.DataFrame", Any]:
+    """The table and its rows' numbers. Only the columns that are needed can stop its reading."""
     from longmix.io import wide_hint
     from longmix.io.reading import with_order
 
     order = lists("--order", reading.order, "visit=baseline,week4,end")
     if _names_no_file(data):
         table = _bundled(data, reading)
+        rows = range(1, len(table) + 1)
     else:
-        names = [*needs.names, *order]
-        table = respelt(_read(data, reading, needs, names), names)
+        names = [*needs.names, *needs.patterns, *order]
+        table, rows = _read(data, reading, needs, names)
+        table = respelt(table, names)
     if missing := [name for name in needs.names if name not in table and name != _CONSTANT]:
         unit = next((name for name in reversed(needs.units) if name in table), None)
         hint = wide_hint(table.columns, *missing, unit=unit, source=[data, *reading.words()])
         advice = hint or suggestion(missing[0], table.columns)
         name = "standard input" if data == "-" else data
         raise DataError(f"There is no column {missing[0]!r} in {name}. {advice}")
-    return with_order(table, order)
+    return with_order(table, order), rows
 
 
-def load_responses(data: str, reading: Reading, needs: Needs) -> tuple["pd.DataFrame", list[str]]:
-    """The table, and the columns that match the patterns without being in the model."""
-    table = load(data, reading, needs)
-    chosen = [name for name in table if needs.matches(name) and name not in needs.names]
-    if not chosen:
-        raise DataError(f"No column matches {listing(needs.patterns)}. There are {listing(table)}.")
-    return table, chosen
+def responses_in(table: "pd.DataFrame", needs: Needs) -> list[str]:
+    """The columns that match the patterns without being in the model. Each must match some."""
+    free = [name for name in table if name not in needs.names]
+    for pattern in needs.patterns:
+        alone = replace(needs, patterns=[pattern])
+        if not any(map(alone.matches, free)):
+            if used := list(filter(alone.matches, table)):
+                raise DataError(
+                    f"--responses {pattern} matches only {listing(used)}, which the model uses. "
+                    "Name other columns."
+                )
+            raise DataError(f"No column matches {pattern}. There are {listing(table)}.")
+    return list(filter(needs.matches, free))
 
 
 def respelt(table: "pd.DataFrame", names: Iterable[str]) -> "pd.DataFrame":
@@ -151,7 +173,9 @@ def _bundled(name: str, reading: Reading) -> "pd.DataFrame":
     return datasets.load(name)
 
 
-def _read(data: str, reading: Reading, needs: Needs, names: Sequence[str]) -> "pd.DataFrame":
+def _read(
+    data: str, reading: Reading, needs: Needs, names: Sequence[str]
+) -> tuple["pd.DataFrame", Any]:
     from longmix.io.options import Options
     from longmix.io.reading import read_with
 

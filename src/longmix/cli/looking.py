@@ -9,13 +9,23 @@ import typer
 
 import longmix as lx
 from longmix.cli.declaring import Text, Texts, option
-from longmix.cli.inputs import Data, Needs, Reading, load, respelt
+from longmix.cli.inputs import Data, Needs, Reading, opened, respelt
 from longmix.cli.outputs import Keeping, Printing, check_outputs
 from longmix.cli.terminal import emit, harmless, note
 from longmix.errors import DataError, check_choice, listing
 
 _columns = partial(option, "Columns")
-_TABLES = ("means", "groups", "attendance", "patterns", "correlation", "covariance", "variogram")
+_TABLES = (
+    "means",
+    "groups",
+    "spacing",
+    "attendance",
+    "patterns",
+    "correlation",
+    "covariance",
+    "pairs",
+    "variogram",
+)
 
 Output = Annotated[
     Text, typer.Argument(metavar="OUTPUT", help="A .csv, .tsv, .xlsx or .parquet file to write.")
@@ -35,7 +45,8 @@ def explore(
 ) -> None:
     """Show visits, dropout, means over time and correlation.
 
-    --table offers means, groups, attendance, patterns, correlation, covariance and variogram.
+    --table offers means, groups, spacing, attendance, patterns, correlation, covariance, pairs
+    and variogram.
 
     \b
     Example:
@@ -44,9 +55,11 @@ def explore(
     """
     printing.check(data, _TABLES, keeping.report, keeping.save)
     needs = Needs([response, index, unit, *filter(None, [by])], [unit])
-    look = lx.explore(load(data, reading, needs), response=response, index=index, unit=unit, by=by)
+    with opened(data, reading, needs) as table:
+        look = lx.explore(table, response=response, index=index, unit=unit, by=by)
     keeping.keep(look)
     tables = {name: getattr(look, name) for name in _TABLES}
+    tables["spacing"] = look.spacing.rename_axis("statistic").rename(index)
     printing.deliver(tables, look.__str__, look.to_dict)
 
 
@@ -81,12 +94,12 @@ def reshape(
     output = _checked(data, output)
     if to is not None:
         check_choice("--to", to, ("long", "wide"))
-    table = load(data, reading, Needs(unit, unit, patterns=["*"]))
-    # In a wide table, a column named like the index is a covariate.
-    if table.duplicated(unit).any():
-        table = respelt(table, [*unit, index, *(values or ())])
-    widen = to == "wide" if to else index in table
-    shaped = (lx.to_wide if widen else lx.to_long)(table, unit, index, values or None)
+    with opened(data, reading, Needs(unit, unit, patterns=["*"])) as table:
+        # In a wide table, a column named like the index is a covariate.
+        if table.duplicated(unit).any():
+            table = respelt(table, [*unit, index, *(values or ())])
+        widen = to == "wide" if to else index in table
+        shaped = (lx.to_wide if widen else lx.to_long)(table, unit, index, values or None)
     _write(shaped, output)
     made = [name for name in shaped if name not in table and name != index]
     gone = [name for name in table if name not in shaped]

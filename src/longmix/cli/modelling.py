@@ -7,8 +7,9 @@ import typer
 
 import longmix as lx
 from longmix.cli.declaring import Text, Texts
-from longmix.cli.inputs import Data, Reading, load, load_responses
+from longmix.cli.inputs import Data, Reading, opened, responses_in
 from longmix.cli.models import (
+    Coverage,
     Estimation,
     Means,
     Model,
@@ -20,8 +21,8 @@ from longmix.cli.models import (
 )
 from longmix.cli.outputs import Keeping, Printing
 from longmix.cli.presenting import present, present_fit, table_text
-from longmix.cli.values import given, priors_of
-from longmix.errors import ModelError, check_choice
+from longmix.cli.values import given, priors_of, structure_of
+from longmix.errors import DataError, ModelError, check_choice, check_share
 
 Formula = Annotated[
     str,
@@ -52,7 +53,7 @@ def fit(
     *,
     model: Model,
     residual: Annotated[
-        Texts, model_option("TEXT", f"{_WITHIN} Several are tried in order.")
+        Texts, model_option("TEXT", f"{_WITHIN} Several are tried in order; none is independence.")
     ] = None,
     estimation: Estimation,
     responses: Annotated[
@@ -80,16 +81,25 @@ def fit(
           --emmeans "ARMCD | AVISIT" --contrast control --table contrasts=effects.xlsx
       longmix fit genes.csv "~ time + (1 | id)" --responses "gene*" --table genes.xlsx
     """
-    needs = needs_of([formula], model, residual)
-    structures = residual[0] if residual and len(residual) == 1 else residual or None
-    arguments = model.arguments() | estimation.arguments() | given(residual=structures)
+    structures = [structure_of(text) for text in residual or ["none"]]
+    needs = needs_of([formula], model, structures)
+    arguments = model.arguments() | estimation.arguments()
+    arguments |= given(residual=structures if structures[1:] else structures[0])
     if responses:
-        _refuse("--responses", confint=confint, **vars(means), **vars(tests), report=keeping.report)
+        if not formula.lstrip().startswith("~"):
+            raise ModelError("With --responses the formula starts at ~. Leave out what is before.")
+        others = vars(means) | vars(replace(tests, conf_level=None))
+        _refuse("--responses", confint=confint, **others, report=keeping.report)
         printing.check(data, ["coefficients"], keeping.save)
-        table, chosen = load_responses(data, reading, replace(needs, patterns=responses))
-        many = lx.fit_many(formula, table, responses=chosen, **arguments, **given(n_jobs=jobs))
+        needs = replace(needs, patterns=responses)
+        with opened(data, reading, needs) as table:
+            chosen = responses_in(table, needs)
+            many = lx.fit_many(formula, table, responses=chosen, **arguments, **given(n_jobs=jobs))
+            if not many.converged.any():
+                raise DataError(f"No response could be fitted. {chosen[0]}: {many.errors.iloc[0]}")
         keeping.keep(many)
-        printing.deliver({"coefficients": many.table}, many.__str__, many.to_dict)
+        tables = {"coefficients": many.flat_table(**tests.coverage())}
+        printing.deliver(tables, many.__str__, many.to_dict)
         return
     if formula.lstrip().startswith("~"):
         raise ModelError('The formula has no response. Put one before ~, or add --responses "y*".')
@@ -101,10 +111,13 @@ def fit(
         )
     asked = tests.tables() | means.tables(**tests.method())
     if confint is not None:
-        asked["intervals"] = lambda fit: fit.confint(method=confint, **given(n_jobs=jobs))
+        asked["intervals"] = lambda fit: fit.confint(
+            method=confint, **tests.coverage(), **given(n_jobs=jobs)
+        )
 
     def fitting() -> Any:
-        return lx.fit(formula, load(data, reading, needs), **arguments)
+        with opened(data, reading, needs) as table:
+            return lx.fit(formula, table, **arguments)
 
     present_fit(data, fitting, asked, tests, printing, keeping)
 
@@ -139,7 +152,8 @@ def gee(
     asked = tests.tables() | means.tables(**tests.method())
 
     def fitting() -> Any:
-        return lx.gee(formula, load(data, reading, needs), **arguments)
+        with opened(data, reading, needs) as table:
+            return lx.gee(formula, table, **arguments)
 
     present_fit(data, fitting, asked, tests, printing, keeping)
 
@@ -151,6 +165,7 @@ def bayes(
     model: Model,
     residual: Annotated[Text, model_option("TEXT", _WITHIN)] = None,
     priors: Priors = None,
+    conf_level: Coverage = None,
     means: Means,
     printing: Printing,
     keeping: Keeping,
@@ -167,14 +182,20 @@ def bayes(
       longmix bayes sleepstudy "Reaction ~ Days + (1 | Subject)" \\
           --priors "random=HalfNormal(50)" --report sleep.html
     """
+    if conf_level is not None:
+        check_share("--conf-level", conf_level, 0.9)
+        if means.emmeans is None:
+            raise ModelError("A posterior's --conf-level is for marginal means. Add --emmeans.")
+    residual = structure_of(residual)
     needs = needs_of([formula], model, [residual])
     arguments = model.arguments() | given(residual=residual, priors=priors_of(priors))
     own: Tables = {"fixed": lambda post: post.fixed, "hyper": lambda post: post.hyper}
 
     def fitting() -> Any:
-        return lx.bayes(formula, load(data, reading, needs), **arguments)
+        with opened(data, reading, needs) as table:
+            return lx.bayes(formula, table, **arguments)
 
-    present(data, fitting, own, means.tables(), {}, printing, keeping)
+    present(data, fitting, own, means.tables(**given(conf_level=conf_level)), {}, printing, keeping)
 
 
 def compare(
@@ -215,7 +236,7 @@ def compare(
     """
     from longmix.results.labels import labels_of
 
-    structures = [None if text == "none" else text for text in residual or ["none"]]
+    structures = [structure_of(text) for text in residual or ["none"]]
     models = [given(formula=f, residual=s) for f in formulas for s in structures]
     if len(models) < 2:
         raise ModelError("There is only one model. Give a second formula, or --residual twice.")
@@ -223,11 +244,13 @@ def compare(
         _refuse("--bayes", test=test, jobs=jobs, **vars(estimation))
     elif priors:
         raise ModelError("--priors is for posteriors. Add --bayes.")
+    elif rank in ("waic", "dic", "loo"):
+        raise ModelError(f"--rank {rank} is for posteriors. Add --bayes.")
     arguments = model.arguments() | estimation.arguments() | given(priors=priors_of(priors))
     printing.check(data, ["comparison"])
-    table = load(data, reading, needs_of(formulas, model, structures))
     fitter: Any = lx.bayes if posteriors else lx.fit
-    results = [fitter(data=table, **one, **arguments) for one in models]
+    with opened(data, reading, needs_of(formulas, model, structures)) as table:
+        results = [fitter(data=table, **one, **arguments) for one in models]
     labelled = dict(zip(labels_of(results), results, strict=True))
     comparison = lx.compare(labelled, **given(test=test, rank=rank, n_jobs=jobs))
     stated = dict(zip(labelled, models, strict=True))

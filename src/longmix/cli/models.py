@@ -8,13 +8,14 @@ from typing import Annotated, Any
 from longmix.cli.declaring import Text, Texts, option
 from longmix.cli.inputs import Needs
 from longmix.cli.values import given, held, lists, value_of
-from longmix.errors import ModelError
+from longmix.errors import ModelError, check_choice, check_share
 
 Tables = dict[str, Callable[[Any], Any]]
 """Each table's name, and how to make it from a result."""
 model_option = partial(option, "Model")
 tests_option = partial(option, "Tests and intervals")
 _means = partial(option, "Marginal means")
+Coverage = Annotated[float | None, tests_option("SHARE", "Intervals' coverage; 0.95 by default.")]
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,7 @@ class Tests:
         ),
     ] = None
     vcov: Annotated[Text, tests_option("KIND", "model, or a sandwich: cr0, cr2 or cr3.")] = None
+    conf_level: Coverage = None
     anova: Annotated[bool, tests_option("--anova", "Test each term (table anova).")] = False
     anova_type: Annotated[int | None, tests_option("2|3", "2 is the default.")] = None
     anova_at: Annotated[
@@ -110,16 +112,25 @@ class Tests:
         tests_option("TEXT", 'A hypothesis: "Days = 10". Several are tested jointly (table test).'),
     ] = None
 
+    def __post_init__(self) -> None:
+        if self.conf_level is not None:
+            check_share("--conf-level", self.conf_level, 0.9)
+        if self.anova_type is not None:
+            check_choice("--anova-type", self.anova_type, (2, 3))
+
+    def coverage(self) -> dict[str, Any]:
+        return given(conf_level=self.conf_level)
+
     def method(self) -> dict[str, Any]:
-        return given(df=self.df, vcov=self.vcov)
+        return given(df=self.df, vcov=self.vcov) | self.coverage()
 
     def tables(self) -> Tables:
         tables: Tables = {}
         if self.anova_at is not None and self.anova_type != 3:
             raise ModelError("--anova-at is for type 3 tests. Add --anova-type 3.")
         if self.anova or self.anova_type is not None:
-            kind = given(type=self.anova_type, at=self.anova_at)
-            tables["anova"] = lambda result: result.anova(**kind, **self.method())
+            kind = given(type=self.anova_type, at=self.anova_at, df=self.df, vcov=self.vcov)
+            tables["anova"] = lambda result: result.anova(**kind)
         if self.test:
             tables["test"] = lambda result: result.test(self.test, **self.method())
         return tables

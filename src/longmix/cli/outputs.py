@@ -31,8 +31,8 @@ class Printing:
         """Each table to write and its path. ``names`` are those on offer, the main one first."""
         exports = []
         for text in self.table or ():
-            found = re.fullmatch(r"([a-z_]+)=(.+)", text)
-            name, path = (found[1], found[2]) if found else (names[0], text)
+            found = re.fullmatch(r"([A-Za-z_]+)=(.+)", text)
+            name, path = (found[1].lower(), found[2]) if found else (names[0], text)
             if name not in names:
                 raise ModelError(
                     f"--table has no {name!r} to write. With these options there "

@@ -42,7 +42,9 @@ def present(
         found = {"loglik": None} | result.to_dict()
         if "coefficients" in own:
             found |= {"se": tables["coefficients"]["se"], "coefficients": tables["coefficients"]}
-        return found | {name: _records(tables[name]) for name in asked}
+        found |= {name: _records(tables[name]) for name in asked}
+        notes = {name: table.attrs.get("notes", ()) for name, table in tables.items()}
+        return found | {"table_notes": notes}
 
     printing.deliver(tables, text, values)
 

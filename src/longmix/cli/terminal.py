@@ -10,7 +10,8 @@ from longmix.errors import DataError
 
 _KEYWORDS = (
     "family|link|residual|dispersion|zero_inflation|weights|event|method|quadrature|hold|df|vcov|"
-    "at|average|adjust|control|scale|conf_level|priors|test|working|probability_weights|trend"
+    "at|average|adjust|control|scale|conf_level|priors|test|working|probability_weights|trend|rank|"
+    "alternative"
 )
 # The library's messages name Python's arguments: 'family="binomial"', "event=" or "na= (--na)".
 _WITH_FLAG = re.compile(r"\b\w+=\S* \((--[^()]+)\)")
@@ -68,6 +69,13 @@ def with_flags(message: str) -> str:
     def flag(found: re.Match[str]) -> str:
         return f"--{found[1].replace('_', '-')} {found[2] or ''}".strip()
 
-    message = _AT.sub(lambda at: f"--at {shlex.quote(at[1])}={at[2].replace(' ', '')}", message)
+    def values(at: re.Match[str]) -> str:
+        return f"--at {shlex.quote(at[1])}=" + re.sub('[ "]', "", at[2])
+
+    message = re.sub(r"^quadrature=", "--quadrature ", _AT.sub(values, message))
+    message = re.sub(
+        r'emmeans\(("[^"]+")\)\.contrast\(\)', r"--emmeans \1 --contrast pairwise", message
+    )
+    message = message.replace('contrast("control")', "--contrast control")
     message = message.replace('at="mean"', "--anova-at mean").replace("n_jobs=", "--jobs ")
     return _KEYWORD.sub(flag, _WITH_FLAG.sub(r"\1", message))

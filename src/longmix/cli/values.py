@@ -18,10 +18,17 @@ def given(**arguments: Any) -> dict[str, Any]:
 
 def value_of(text: str) -> int | float | str:
     """A number if the text is plainly one, and otherwise the text: "007" is a label."""
-    if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})", text):
+    if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,17})", text):
         return int(text)
-    is_float = re.fullmatch(r"-?([0-9]*\.[0-9]+([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)", text)
+    is_float = re.fullmatch(
+        r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)", text
+    )
     return float(text) if is_float else text
+
+
+def structure_of(text: str | None) -> str | None:
+    """The text of --residual, where the word none stands for independent errors."""
+    return None if text is None or text.strip().casefold() == "none" else text
 
 
 def lists(

@@ -11,7 +11,7 @@ from longmix.arrays import Array, Mask, row_products
 from longmix.design import written
 from longmix.design.orthogonal import Rotation, from_gram, from_triangle
 from longmix.design.records import Block, Columns
-from longmix.design.table import Learnt, Table, inputs
+from longmix.design.table import Learnt, Table, bare, inputs
 from longmix.design.written import MOST_COLUMNS, Writer, levels_key
 from longmix.errors import DataError, ModelError
 from longmix.formula import Terms, term_label
@@ -228,8 +228,9 @@ def _check_size(blocks: tuple[Block, ...], learnt: Learnt, sizes: list[int], mos
     remedy = "Use fewer terms."
     if (levels := learnt.get(levels_key(widest))) and len(levels.labels) ** 2 > count:
         remedy = (
-            f"{widest.text} has {len(levels.labels):,} levels. If it identifies units, write "
-            f"(1 | {widest.text}); if it is a measurement, convert it to numbers."
+            f"{widest.text} has {len(levels.labels):,} levels. If it identifies units, take it "
+            f"out and write (1 | {bare(widest).text}) in the main formula; if it is a measurement, "
+            "convert it to numbers."
         )
     raise ModelError(f"The terms expand to {problem}. {remedy}")
 

@@ -6,12 +6,17 @@ import numpy as np
 
 from longmix.arrays import Array
 from longmix.design.coding import Coding
+from longmix.design.plan import needed
 from longmix.design.records import Rows, Within
-from longmix.design.table import bare, label_text
+from longmix.design.table import Table, bare, label_text
 from longmix.design.written import levels_key
 from longmix.errors import listing, plural
 from longmix.formula import quote
+from longmix.formula.functions import HISTORIES
+from longmix.io.labels import censored_among_numbers
 from longmix.parallel import Chunks, add_up
+
+_FIRST_DATE, _LAST_DATE = 1900_00_00, 2100_00_00
 
 
 def notes(coding: Coding) -> Iterator[str]:
@@ -47,6 +52,18 @@ def _steps(within: Within) -> Iterator[str]:
     assert within.axis is not None
     numeric, steps = within.axis.levels is None, np.diff(occasions.positions[0])
     one = f"One step of {within.text} is {occasions.scale:g} in {index}"
+    if within.structure.mirror is not None or any(even for _, even in occasions.levels):
+        where = within.text if occasions.even else f"some levels of {within.text}"
+        yield (
+            f"In {where}, all lags within units are even numbers of steps, "
+            "so the data leave the sign of a one-step correlation open."
+        )
+    if numeric and occasions.gap > 1 and not 0 < len(occasions.labels) <= 2 * occasions.largest:
+        yield (
+            f"{one}, and a unit's rows are typically {occasions.gap:g} steps apart. Units do not "
+            "share their occasions: car1 suits real times, and a visit number counts visits."
+        )
+        return
     if (steps == 1).all():
         if numeric and occasions.scale != 1:
             yield f"{one}."
@@ -83,6 +100,52 @@ def warnings(coding: Coding, parts: Chunks[Rows], n: int) -> Iterator[str]:
                     "mean is forced to zero and its variance absorbs the mean. Add the fixed "
                     "term unless that is meant."
                 )
+
+
+def disguises(coding: Coding, tables: Chunks[Table]) -> Iterator[str]:
+    """Columns that seem to be of another kind than their type says."""
+    for node in dict.fromkeys(coding.plan.predictors()):
+        levels = coding.learnt.get(levels_key(node)) if node.kind == "name" else None
+        if levels and (odd := censored_among_numbers(levels.labels)):
+            yield (
+                f"{node.text} holds numbers and also {listing(map(repr, odd), 3)}, and is fitted "
+                f"as {len(levels.labels):,} categories. If it is a measurement, convert it to "
+                f"numbers; if not, write factor({quote(node.text)})."
+            )
+    for name in _distances(coding):
+        found = [part for part in tables.map(_months, name) if part != set()]
+        if None not in found and len(set().union(*filter(None, found))) > 1:
+            yield (
+                f"{name} seems to hold dates written as 20240131, but is taken as plain numbers, "
+                "so a month's last day lies 70 or more before the next. If they are dates, write "
+                f'them as 2024-01-31, or convert them with pandas.to_datetime(format="%Y%m%d").'
+            )
+
+
+def _distances(coding: Coding) -> list[str]:
+    """The columns whose differences matter, and that may lie among dates of eight digits."""
+    names = [x.name for x in coding.variables.values() if (x.low or 0) > _FIRST_DATE]
+    for within in (*(term.within for term in coding.random), coding.residual):
+        if within and within.axis and within.axis.levels is None:
+            names += within.index if within.structure.index in ("grid", "line", "space") else ()
+    for node in needed(coding.plan.predictors()) if coding.learnt else ():
+        if node.calls(*HISTORIES):
+            names.append(node.args[node.calls("lag")].text)
+    return list(dict.fromkeys(names))
+
+
+def _months(table: Table, name: str) -> set[int] | None:
+    """The months of a column in which every number is a date such as 20240131, or else None."""
+    if (column := table.columns.get(name)) is None or column.kind != "number":
+        return None
+    values = column.values if column.missing is None else column.values[~column.missing]
+    if len(values) and not _FIRST_DATE < float(values[0]) < _LAST_DATE:
+        return None
+    values = np.unique(values)
+    month, day = values // 100 % 100, values % 100
+    dates = (values > _FIRST_DATE) & (values < _LAST_DATE) & (values % 1 == 0)
+    dates &= (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
+    return set((values // 100).tolist()) if dates.all() else None
 
 
 def _products(rows: Rows, place: int, centred: bool) -> tuple[Array, Array]:

@@ -63,14 +63,21 @@ def learn_within(
     )
     unique = residual and not structure.allows_ties
     spreads = [part for part in tables.map(spread, typed, learnt, within, unique) if part]
-    return _with_occasions(tables, typed, learnt, within, spreads)
+    tied = residual and any(part.tied for part in spreads)
+    return _with_occasions(tables, typed, learnt, within, spreads, tied)
 
 
 def _with_occasions(
-    tables: Chunks[Table], typed: Structured, learnt: Learnt, within: Within, spreads: list[Spread]
+    tables: Chunks[Table],
+    typed: Structured,
+    learnt: Learnt,
+    within: Within,
+    spreads: list[Spread],
+    tied: bool,
 ) -> Within:
     structure, axis = within.structure, within.axis
     gap = float(np.median([part.gap for part in spreads if part.gap] or [1.0]))
+    least = min(gap, *(part.least for part in spreads))
     low = np.min([part.low for part in spreads], axis=0)
     reach = _reach(structure, low, np.max([part.high for part in spreads], axis=0))
     if structure.index == "grid" and gap > axes.MOST_STEPS:
@@ -82,17 +89,36 @@ def _with_occasions(
         )
     scale = 1.0 if axis is None else axis.step
     if axis is not None and structure.index in ("line", "space"):
-        scale, gap, reach = gap, 1.0, reach / gap
+        scale, gap, least, reach = gap, 1.0, least / gap, reach / gap
         axis = axis if on_sphere(structure) else replace(axis, step=scale)
     labels = () if axis is None or axis.observed is None else _labels(tables, typed, learnt, axis)
-    largest = max(part.largest for part in spreads)
+    largest = np.max([part.largest for part in spreads], axis=0)
+    even = ~np.any([part.odd for part in spreads], axis=0)
     if not typed.group:
         # One series runs through all the chunks.
-        largest = len(labels) or sum(part.largest for part in spreads)
+        largest[:] = len(labels) or np.sum([part.largest for part in spreads])
+        even &= len(spreads) == 1
     listed = _listed_positions(typed, structure, axis)
-    occasions = Occasions(labels, listed, scale, largest, gap, reach or 1.0)
+    occasions = Occasions(
+        labels=labels,
+        positions=listed,
+        scale=scale,
+        largest=int(largest.max()),
+        gap=gap,
+        extent=reach or 1.0,
+        least=least,
+        tied=tied,
+        even=bool(even.all()),
+        levels=tuple(zip(largest.tolist(), even.tolist(), strict=True)) if within.by else (),
+    )
     structure = replace(structure, occasions=occasions)
     if (count := len(structure.names()) * max(len(within.by_labels), 1)) > MOST_CORRELATIONS:
+        if len(within.by_labels) > len(structure.names()):
+            raise DataError(
+                f"{typed.text} would have {count:,} correlations for the {len(within.by_labels):,} "
+                f"levels of {within.by}, and the limit is {MOST_CORRELATIONS:,}. Give by= a column "
+                "with a few groups, such as arms, or leave it out."
+            )
         raise DataError(
             f"{typed.text} would have {count:,} correlations for its {len(labels)} occasions, and "
             f"the limit is {MOST_CORRELATIONS:,}. Index it by the scheduled visit, or use a "

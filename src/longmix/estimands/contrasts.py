@@ -65,7 +65,9 @@ def _pairs(method: str, control: Any, cells: Sequence[str]) -> tuple[Codes, Code
 
 
 def _place(level: Any, cells: Sequence[str]) -> int:
-    if (label := cell_label(level)) not in cells:
+    label = cell_label(level)
+    label = label.capitalize() if set(cells) == {"False", "True"} else label
+    if label not in cells:
         raise ModelError(f"{level!r} is not among the levels compared. {suggestion(label, cells)}")
     return cells.index(label)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from math import prod
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from longmix.design import Coding, Variable
-from longmix.design.column import read_column
+from longmix.design.column import Column, read_column
 from longmix.design.table import bare, places
 from longmix.errors import ModelError, check_choice, suggestion
 from longmix.formula import Node
@@ -113,22 +114,56 @@ def _cell_values(variable: Variable, stated: dict[str, Values]) -> Values:
     if found := stated.get(name) or variable.levels:
         return found
     raise ModelError(
-        f'{name} is a number, so its means need values: at={{"{name}": '
-        f'[{variable.low:g}, {variable.high:g}]}}. For its slope, pass trend="{name}".'
+        f"{name} is a {'date' if variable.dates else 'number'}, so its means need values: "
+        f'{_example(variable)}. For its slope, pass trend="{name}".'
     )
+
+
+def _example(variable: Variable) -> str:
+    """at= with the least and greatest of the values."""
+    ends = np.array([variable.low, variable.high])
+    if variable.dates:
+        texts = [f'"{day}"' for day in np.floor(ends).astype(int).astype("datetime64[D]")]
+    else:
+        texts = [f"{end:g}" for end in ends]
+    return f'at={{"{variable.name}": [{", ".join(texts)}]}}'
+
+
+def _meant(variable: Variable, value: Any) -> Any:
+    """Text as the date or the truth value that it spells, if the variable holds such."""
+    if not isinstance(value, str):
+        return value
+    if variable.dates:
+        try:
+            return pd.Timestamp(datetime.fromisoformat(value))
+        except ValueError:
+            return value
+    truths = {str(x).lower(): x for x in variable.levels or () if isinstance(x, bool)}
+    return truths.get(value.lower(), value)
+
+
+def _suits(variable: Variable, column: Column) -> bool:
+    """Whether values are finite numbers. Dates count in days, but 20240131 is no such count."""
+    if column.categorical or not np.isfinite(numbers := column.numbers(variable.name)).all():
+        return False
+    if not variable.dates or column.kind == "date":
+        return True
+    low, high = np.array([variable.low, variable.high])
+    return bool((np.abs(numbers - (low + high) / 2) <= max(high - low, 366)).all())
 
 
 def _values(variable: Variable, value: Any) -> Values:
     several = pd.api.types.is_list_like(value) and getattr(value, "ndim", 1)
-    series = pd.Series(list(value) if several else [value], dtype=object)
+    series = pd.Series([_meant(variable, x) for x in (value if several else [value])], dtype=object)
     column = read_column(variable.name, series)
     if not len(series) or column.missing is not None:
         raise ModelError(f"at= needs at least one value of {variable.name}, and none missing.")
     if variable.levels is None:
-        if column.categorical or not np.isfinite(column.numbers(variable.name)).all():
+        if not _suits(variable, column):
+            needs = "dates, year first" if variable.dates else "finite numbers"
             raise ModelError(
-                f"at= gives {variable.name} the value {value!r}, but it needs finite numbers, or "
-                "for a column of dates, dates such as pandas.Timestamp."
+                f"at= gives {variable.name} the value {value!r}, but it needs {needs}, as in "
+                f"{_example(variable)}."
             )
         return tuple(dict.fromkeys(series.infer_objects().tolist()))
     labelled = column.labelled()

@@ -20,8 +20,22 @@ FAMILIES: dict[str, type[Family]] = {
 }
 
 
+_ELSEWHERE = {
+    "normal": "gaussian",
+    "bernoulli": "binomial",
+    "logistic": "binomial",
+    "nbinom2": "negbin",
+    "negative_binomial": "negbin",
+    "cumulative": "ordinal",
+    "categorical": "multinomial",
+}
+"""Other programs' names, which the nearest spelling would take for another family."""
+
+
 def get_family(name: str, link: str | None = None, zero_inflated: bool = False) -> Family:
     """The family ``name`` with a link, by default its usual one."""
+    if meant := _ELSEWHERE.get(str(name).casefold()):
+        raise ModelError(f"family={name!r} is not known. Did you mean {meant!r}?")
     check_choice("family", name, FAMILIES)
     kind = FAMILIES[name]
     if link is not None:

@@ -187,7 +187,13 @@ def _is_structure(node: Node) -> bool:
 
 def _residual(tree: Node) -> Structured:
     if not _is_structure(tree):
-        raise Misplaced("Expected a structure with its index and unit: ar1(time | id).", tree.at)
+        examples = {
+            **dict.fromkeys(["exchangeable", "cs"], "cs(1 | id)"),
+            **dict.fromkeys(["unstructured", "un", "us"], "us(visit | id)"),
+            **dict.fromkeys(["independence", "independent"], "independence(1 | id)"),
+        }
+        example = examples.get(tree.text.casefold(), "ar1(time | id)")
+        raise Misplaced(f"Expected a structure with its index and unit: {example}.", tree.at)
     return _structure(tree)[0]
 
 

@@ -167,6 +167,12 @@ def check_not_numbers(name: str, labels: Sequence[str], counts: Codes | None, re
     )
 
 
+def censored_among_numbers(labels: Sequence[Any]) -> list[Any]:
+    """Labels such as <0.5, if the others are too many plain numbers to be a scale's steps."""
+    odd = strays(labels)
+    return [x for x in odd if _CENSORED.fullmatch(str(x))] if len(labels) - len(odd) > 7 else []
+
+
 def strays(labels: Iterable[Any]) -> list[Any]:
     """The labels that are not plain numbers."""
     return [label for label in labels if not _PLAIN.fullmatch(str(label))]

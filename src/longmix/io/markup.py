@@ -24,18 +24,28 @@ _LATEX = str.maketrans(
 
 
 def to_markdown(table: pd.DataFrame) -> str:
-    """A pipe table of the columns, with numbers to four significant digits."""
+    """A pipe table of the columns, with numbers to four significant digits, and its notes."""
     header, *body = _cells(table, _MARKDOWN)
     rule = ["--:" if right else ":--" for right in _numeric(table)]
-    return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *body])
+    lines = "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *body])
+    return lines + "".join(f"\n{markdown_text(note)}\n" for note in table.attrs.get("notes", ()))
 
 
 def to_latex(table: pd.DataFrame) -> str:
-    """A ``tabular`` of the columns that needs no package."""
+    """A ``tabular`` of the columns that needs no package, with its notes as comments."""
     header, *body = (" & ".join(row) + r" \\" for row in _cells(table, _LATEX))
     sides = "".join("r" if right else "l" for right in _numeric(table))
     lines = [rf"\begin{{tabular}}{{{sides}}}", r"\hline", header, r"\hline", *body, r"\hline"]
-    return "\n".join([*lines, "\\end{tabular}\n"])
+    notes = (f"% {_text(note)}" for note in table.attrs.get("notes", ()))
+    return "\n".join([*lines, r"\end{tabular}", *notes, ""])
+
+
+def markdown_text(text: str) -> str:
+    return _text(text).translate(_MARKDOWN)
+
+
+def latex_text(text: str) -> str:
+    return _text(text).translate(_LATEX)
 
 
 def _numeric(table: pd.DataFrame) -> list[bool]:

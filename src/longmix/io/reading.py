@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from longmix.errors import DataError, listing
@@ -73,11 +74,11 @@ def read(
     )
     if not isinstance(order, Mapping | None):
         raise DataError("order maps columns to their categories: {'visit': ['pre', 'post']}.")
-    return with_order(read_with(path, options), order or {})
+    return with_order(read_with(path, options)[0], order or {})
 
 
-def read_with(path: Any, options: Options) -> pd.DataFrame:
-    """``read``, for a caller that knows which columns it needs."""
+def read_with(path: Any, options: Options) -> tuple[pd.DataFrame, Any]:
+    """``read`` for a caller that knows which columns it needs, with the file's row numbers."""
     # Fits import this package for its messages, and need not wait for the parsers.
     from longmix.io.cells import interpret
     from longmix.io.delimited import read_delimited
@@ -91,13 +92,16 @@ def read_with(path: Any, options: Options) -> pd.DataFrame:
         raise DataError(f"{source.name} is not a workbook, so it has no sheet {options.sheet!r}.")
     if source.format == "csv":
         grid, sep = read_delimited(source, options)
-        table = interpret(tidy(grid, options, source.name), options, sep)
+        grid = tidy(grid, options, source.name)
+        table, rows = interpret(grid, options, sep), grid.rows
     elif source.format == "excel":
-        table = interpret(tidy(read_workbook(source, options), options, source.name), options)
+        grid = tidy(read_workbook(source, options), options, source.name)
+        table, rows = interpret(grid, options), grid.rows
     else:
         table = read_typed(source, options)
+        rows = np.arange(len(table)) + 1
     check_columns(table.columns, [*options.text, *options.numeric])
-    return table
+    return table, rows
 
 
 def with_order(table: pd.DataFrame, order: Mapping[str, Iterable[Any]]) -> pd.DataFrame:

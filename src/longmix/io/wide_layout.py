@@ -126,6 +126,12 @@ def _check_layout(
 ) -> None:
     """Refuse a measure without columns, and a guess that takes cd4 and cd8 for occasions."""
     for measure in (measure for measure, found in layout.items() if not found):
+        if "," in measure:
+            parts = [part.strip() for part in measure.split(",")]
+            raise DataError(
+                f"No columns are named for {measure!r}. Give each name on its own: "
+                f"values=[{','.join(map(repr, parts))}] (--values {' --values '.join(parts)})."
+            )
         advice = suggestion(measure, [one.stem for one in series if one.stem])
         raise DataError(
             f"No columns have names like {measure}.1, {measure}_week2 or {measure}3. "

@@ -22,6 +22,11 @@ _WORD_AND_NUMBER = re.compile(rf"([^\W\d_]*)[._ -]??({_NUMBER})([^\W\d_]*)")
 _ANY_OCCASION = re.compile(
     rf"(?:[._ -]*(?:{_TIME_WORDS})s?|[._ -]+[tvwdm]?)[._ -]*\d[\d._, -]*", re.IGNORECASE
 )
+_NAMED_OCCASION = re.compile(
+    rf"base(line)?|screening|pre|post|before|after|final|end(point)?|follow[._ -]?up"
+    rf"|({_TIME_WORDS})s?[._ -]*\d+|\d+[._ -]*({_TIME_WORDS})s?",
+    re.IGNORECASE,
+)
 _IDENTIFIER = re.compile(
     r"(?i:(.*[\W_]|p|pat)?id|(u?subj(ect)?|patient|participant|person)[\W_]?(id|no|nr|number)?)"
     r"|.*[a-z](ID|Id)"
@@ -163,8 +168,12 @@ def wide_hint(
     }
     others = [name for name in wanted if name not in measures]
     series = find_series(names)
-    if not measures:
-        nameless = [one for one in series if one.nameless]
+    nameless, outcome = [one for one in series if one.nameless], ""
+    listed = [name for name in names if _NAMED_OCCASION.fullmatch(name)]
+    if not measures and not nameless and len(listed) > 1 and len(others) > 1:
+        measures = {name: {name: name} for name in listed}
+        others, outcome = others[1:], ", where the response is called value"
+    elif not measures:
         if len(nameless) != 1 or not others or _is_slip(others, nameless[0], names):
             return None
         measure = next((name for name in others if not _TIME_WORD.fullmatch(name)), "value")
@@ -187,7 +196,7 @@ def wide_hint(
     call = f"Use lx.to_long(data, unit={unit!r}, index={index!r}, values={shown!r}), or run"
     return (
         f"The table looks wide, with a column an occasion ({listing(spread, 3)}), and needs a row "
-        f"an occasion. {'Run' if source else call} this and then use {output}:\n"
+        f"an occasion. {'Run' if source else call} this and then use {output}{outcome}:\n"
         f"  {shlex.join([*command, *reading])}"
     )
 

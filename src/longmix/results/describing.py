@@ -1,5 +1,7 @@
 """The parts of a summary that likelihood, GEE and Bayesian results share."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -58,6 +60,24 @@ def data_facts(design: Design) -> list[tuple[str, str]]:
             text += " or zero weight"
         facts.append(("Dropped", f"{text}, and so {listing(lost)}" if lost else text))
     return facts
+
+
+def design_values(design: Design) -> dict[str, Any]:
+    """For ``to_dict``: what the numbers mean, and the rows and units that they leave out."""
+    coding = design.coding
+    spec, categories = coding.spec, coding.response.categories
+    return {
+        "link": get_family(spec.family, spec.link).link.name,
+        "residual": spec.residual,
+        "event": categories[1] if categories and coding.support == "binomial" else None,
+        "dropped_rows": design.dropped_rows,
+        "dropped_units": design.dropped_units,
+    }
+
+
+def coverage_note(conf_level: float) -> str:
+    """A table's note on its intervals, unless they are the usual ones."""
+    return "" if conf_level == 0.95 else f"The intervals have {100 * conf_level:g}% coverage."
 
 
 def is_slope(names: pd.Index) -> Mask:

@@ -1,22 +1,42 @@
 """The result of ``lx.explore``."""
 
+from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from longmix.exploration import FirstLook
-from longmix.tables import Section, Summarised, Summary, number, plain
+from longmix.tables import Section, Summarised, Summary, Table, number, plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_PATTERNS, _MOST_COLUMNS = 8, 12
-_TABLES = ("groups", "attendance", "patterns", "means", "correlation", "covariance", "variogram")
+_TABLES = (
+    "groups",
+    "attendance",
+    "patterns",
+    "means",
+    "correlation",
+    "covariance",
+    "pairs",
+    "variogram",
+)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Exploration(FirstLook, Summarised):
     """A first look at longitudinal data. ``FirstLook`` lists its tables."""
+
+    def __post_init__(self) -> None:
+        for name in _TABLES:
+            object.__setattr__(self, name, Table(getattr(self, name)))
+
+    @property
+    def rows(self) -> Table:
+        """``unit, group, time, response`` of each row with a response, in unit and time order."""
+        return Table(super().rows)
 
     def summary(self) -> Summary:
         by = f", by {self.by}" if self.by else ""

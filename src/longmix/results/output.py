@@ -45,6 +45,7 @@ class Output(Result[S]):
         tables: Mapping[str, pd.DataFrame] | None = None,
         df: str | None = None,
         vcov: str | None = None,
+        conf_level: float | None = None,
         index: Any = None,
         by: Any = None,
     ) -> None:
@@ -57,16 +58,15 @@ class Output(Result[S]):
             that the model does not use, unless it is passed as ``index`` or ``by``.
         tables
             Further tables by their titles, such as ``{"Tests": fit.anova()}``.
-        df, vcov
+        df, vcov, conf_level
             As for ``coef_table``.
         index, by
             As for ``plot``.
         """
         from longmix.results.reports.contents import report_model
 
-        report_model(
-            self, path, rows, title, tables, {"df": df, "vcov": vcov, "index": index, "by": by}
-        )
+        options = {"df": df, "vcov": vcov, "conf_level": conf_level, "index": index, "by": by}
+        report_model(self, path, rows, title, tables, options)
 
     def save(self, path: str | PathLike[str], *, rows: bool = True) -> None:
         """Write the result for ``lx.load``; with ``rows=False``, without the data's rows."""

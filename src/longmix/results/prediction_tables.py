@@ -29,7 +29,7 @@ def by_row(model: Model, values: Array, index: pd.Index, name: str) -> pd.Series
     """(K, n) as a series, or as a table with a column for each category."""
     if len(values) == 1:
         return pd.Series(values[0], index, name=name)
-    return pd.DataFrame(values.T, index, outcomes(model))
+    return Table(values.T, index, outcomes(model))
 
 
 def interval_table(model: Model, new: NewRows, columns: Mapping[str, Array], *notes: str) -> Table:

@@ -25,7 +25,7 @@ class Effects(Estimated[FitState]):
     """Conditional modes of the random effects, at the estimated variances."""
 
     @cached_property
-    def random_effects(self) -> dict[str, pd.DataFrame]:
+    def random_effects(self) -> dict[str, Table]:
         """For each grouping factor, a row a level and a column an effect.
 
         A latent process has a column an occasion, or a row an occasion if it is one series or its
@@ -34,7 +34,7 @@ class Effects(Estimated[FitState]):
         return self._effect_tables(sd=False)
 
     @cached_property
-    def random_effects_sd(self) -> dict[str, pd.DataFrame]:
+    def random_effects_sd(self) -> dict[str, Table]:
         """The conditional SDs of ``random_effects``, given the fixed effects, as in lme4."""
         return self._effect_tables(sd=True)
 
@@ -83,14 +83,14 @@ class Effects(Estimated[FitState]):
             labels = self._model.coding.random[own.terms[0]].factor.labels[levels.codes]
             yield own, labels.rename(own.name), levels
 
-    def _effect_tables(self, sd: bool) -> dict[str, pd.DataFrame]:
+    def _effect_tables(self, sd: bool) -> dict[str, Table]:
         tables = {}
         for own, labels, levels in self._ordinary():
             if sd:
                 values = np.sqrt(np.maximum(variances_of(own.basis, levels.covariance()[0]), 0))
             else:
                 values = levels.mean[0] @ own.basis.T
-            tables[own.name] = pd.DataFrame(values, labels, list(own.effects))
+            tables[own.name] = Table(values, labels, list(own.effects))
         for number, block in enumerate(self._model.terms):
             if isinstance(block, Kernel):
                 term, table = self._model.coding.random[number], self._process(number, block, sd)
@@ -102,19 +102,19 @@ class Effects(Estimated[FitState]):
                     tables[term.text] = table
         return tables
 
-    def _process(self, number: int, kernel: Kernel, sd: bool) -> pd.DataFrame:
+    def _process(self, number: int, kernel: Kernel, sd: bool) -> Table:
         term, process = self._model.coding.random[number], self._given.process(number)
         assert term.within is not None
         values = kernel.scale * (np.sqrt(process.variance(True)) if sd else process.mean)[0]
         occasions = occasion_labels(term.within, process.sites)
         columns = list(term.columns.names)
         if not term.factor.columns:
-            return pd.DataFrame(values.T, occasions, columns)
+            return Table(values.T, occasions, columns)
         levels = term.factor.labels[process.codes].rename(term.factor.name)
-        table = pd.DataFrame(values.T, pd.MultiIndex.from_arrays([levels, occasions]), columns)
+        table = Table(values.T, pd.MultiIndex.from_arrays([levels, occasions]), columns)
         listed, largest = kernel.structure.occasions.labels, kernel.structure.occasions.largest
         if len(columns) > 1 or kernel.structure.walk or not 0 < len(listed) <= 2 * largest:
             return table
         wide = np.full((term.factor.size, len(listed)), np.nan)
         wide[process.codes, process.sites.occasion] = values[0]
-        return pd.DataFrame(wide, term.factor.labels.rename(term.factor.name), list(listed))
+        return Table(wide, term.factor.labels.rename(term.factor.name), list(listed))

@@ -13,6 +13,7 @@ from longmix.inference.tails import check_conf_level, t_columns
 from longmix.inference.wald import FTest, Wald
 from longmix.likelihood.estimate import Estimate
 from longmix.results.base import Result
+from longmix.results.describing import coverage_note, design_values
 from longmix.results.fits.state import FitState
 from longmix.results.labels import contrast_label
 from longmix.tables import Table, noted, plain
@@ -33,10 +34,10 @@ class Estimated(Result[F]):
         return pd.Series(self._model.basis @ self._estimate.beta, self._names, name="estimate")
 
     @property
-    def vcov(self) -> pd.DataFrame:
+    def vcov(self) -> Table:
         """The covariance matrix of ``coef``."""
         basis = self._model.basis
-        return pd.DataFrame(basis @ self._state.vcov @ basis.T, self._names, self._names)
+        return Table(basis @ self._state.vcov @ basis.T, self._names, self._names)
 
     @property
     def se(self) -> pd.Series:
@@ -70,7 +71,7 @@ class Estimated(Result[F]):
         """
         wald, L = self._state.wald(df, vcov), self._model.basis
         columns = t_columns(L @ self._estimate.beta, wald.se(L), wald.df(L), conf_level)
-        return noted(columns, wald.description, index=self._names)
+        return noted(columns, wald.description, coverage_note(conf_level), index=self._names)
 
     def anova(
         self,
@@ -131,14 +132,16 @@ class Estimated(Result[F]):
         if len(L) == 1:
             columns = t_columns(estimates, wald.se(L), np.array([found.den_df]), conf_level)
             more = {name: columns[name] for name in ("estimate", "se", "lower", "upper")}
-        return _f_table({contrast_label(contrast, "contrast"): found}, more, wald)
+        note = coverage_note(conf_level) if more else ""
+        return _f_table({contrast_label(contrast, "contrast"): found}, more, wald, note)
 
     def _plain(self, *scalars: str) -> dict[str, Any]:
-        """For ``to_dict``: some attributes, and the tables."""
+        """For ``to_dict``: some attributes, the tables, and what the summary says of them."""
         names = [*scalars, "coef", "se", "parameters"]
         if self._model.family.support == "ordinal":
             names.append("thresholds")
-        return plain({name: getattr(self, name) for name in names})
+        values = {name: getattr(self, name) for name in names} | design_values(self._design)
+        return plain(values | {"notes": self._state.notes})
 
     @property
     def _estimate(self) -> Estimate:

@@ -91,7 +91,7 @@ class Fit(Profiling, Predicting[FitState], Effects, Output[FitState]):
         """Marginal (fixed effects) and conditional (fixed and random) R², on the link scale."""
         return pd.Series(self._state.shares.r_squared, name="r_squared")
 
-    def information(self, kind: str = "observed") -> pd.DataFrame:
+    def information(self, kind: str = "observed") -> Table:
         """The information matrix over ``coef``, ``parameters`` and any ``thresholds``.
 
         ``kind`` is "observed" or "expected". With random effects in a family other than the
@@ -103,10 +103,10 @@ class Fit(Profiling, Predicting[FitState], Effects, Output[FitState]):
         estimate = self._estimate
         working = estimate.likelihood.information if kind == "observed" else expected_information
         names = self._model.names
-        return pd.DataFrame(natural_information(estimate, working), names, names)
+        return Table(natural_information(estimate, working), names, names)
 
     @property
-    def random_cov(self) -> dict[str, pd.DataFrame]:
+    def random_cov(self) -> dict[str, Table]:
         """For each grouping factor, the covariance matrix of all its random effects."""
         return units.random_covariances(self._model, self._estimate.theta)
 
@@ -114,7 +114,7 @@ class Fit(Profiling, Predicting[FitState], Effects, Output[FitState]):
         """A unit's ``X`` and ``Z``. ``factor`` says whose label it is, if several have it."""
         return units.unit_design(self._model, *units.unit_rows(self._design, unit, factor))
 
-    def residual_cov(self, unit: Any = None, *, factor: str | None = None) -> pd.DataFrame:
+    def residual_cov(self, unit: Any = None, *, factor: str | None = None) -> Table:
         """E for one unit, in occasion order; by default, over all occasions."""
         self._check_gaussian("residual_cov")
         if unit is None:
@@ -122,7 +122,7 @@ class Fit(Profiling, Predicting[FitState], Effects, Output[FitState]):
         rows = units.unit_rows(self._design, unit, factor)
         return units.unit_covariance(self._model, *rows, self._estimate.theta, whole=False)
 
-    def marginal_cov(self, unit: Any, *, factor: str | None = None) -> pd.DataFrame:
+    def marginal_cov(self, unit: Any, *, factor: str | None = None) -> Table:
         """V = ZDZ' + E for one unit, in occasion order."""
         self._check_gaussian("marginal_cov")
         rows = units.unit_rows(self._design, unit, factor)

@@ -52,10 +52,10 @@ class GeeFit(Predicting[GeeState], Output[GeeState]):
             raise ModelError(f'GEE has no likelihood, so no method={method!r}. Use "wald".')
         return self.coef_table(conf_level=conf_level)[["lower", "upper"]]
 
-    def working_correlation(self, unit: Any = None) -> pd.DataFrame:
+    def working_correlation(self, unit: Any = None) -> Table:
         """R for one unit, in occasion order; by default for the first unit with most rows."""
         rows, labels = unit_rows(self._design, largest_unit(self._design) if unit is None else unit)
-        return pd.DataFrame(self._state.correlation(rows), labels, labels)
+        return Table(self._state.correlation(rows), labels, labels)
 
     def residuals(self, kind: str = "response", **options: Any) -> pd.Series | pd.DataFrame:
         """``"response"``, ``"pearson"``, or ``"normalised"`` by the whole working covariance."""
@@ -81,7 +81,7 @@ class GeeFit(Predicting[GeeState], Output[GeeState]):
 
     def to_dict(self) -> dict[str, Any]:
         values = self._plain("formula", "family", "method", "nobs", "qic", "cic", "converged")
-        return values | {"working": self._model.coding.spec.residual, "loglik": None}
+        return values | {"working": values["residual"], "residual": None, "loglik": None}
 
     def __getattr__(self, name: str) -> Any:
         for names, remedy in _INSTEAD.items():

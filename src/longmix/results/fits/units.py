@@ -15,6 +15,7 @@ from longmix.inference import nesting
 from longmix.likelihood.entries import covariance_parts
 from longmix.likelihood.gaussian.patterns import LARGEST_BLOCK
 from longmix.likelihood.model import Model
+from longmix.tables import Table
 
 
 class UnitDesign(NamedTuple):
@@ -57,7 +58,7 @@ def unit_rows(design: Design, unit: Any, factor: str | None = None) -> tuple[Row
 
 
 def unit_design(model: Model, rows: Rows, labels: pd.Index) -> UnitDesign:
-    effects = [pd.DataFrame(index=labels)]
+    effects = [Table(index=labels)]
     for term, coded in zip(model.coding.random, rows.random, strict=True):
         assert coded.Z is not None
         Z, names = _written(term.columns, coded.Z), list(term.columns.names)
@@ -74,8 +75,8 @@ def unit_design(model: Model, rows: Rows, labels: pd.Index) -> UnitDesign:
                 for level in term.factor.labels[levels]
                 for name in names
             ]
-        effects.append(pd.DataFrame(Z, labels, names))
-    X = pd.DataFrame(_written(model.coding.fixed, rows.X), labels, model.coding.fixed.names)
+        effects.append(Table(Z, labels, names))
+    X = Table(_written(model.coding.fixed, rows.X), labels, model.coding.fixed.names)
     return UnitDesign(X, pd.concat(effects, axis=1))
 
 
@@ -88,15 +89,13 @@ def _written(columns: Columns, working: Array) -> Array:
     return values
 
 
-def unit_covariance(
-    model: Model, rows: Rows, labels: pd.Index, theta: Array, whole: bool
-) -> pd.DataFrame:
+def unit_covariance(model: Model, rows: Rows, labels: pd.Index, theta: Array, whole: bool) -> Table:
     """V for these rows if ``whole``, or else E."""
     parts = covariance_parts(model, rows, theta)
-    return pd.DataFrame(np.sum(parts, axis=0) if whole else parts[-1], labels, labels)
+    return Table(np.sum(parts, axis=0) if whole else parts[-1], labels, labels)
 
 
-def scheduled_residual_cov(model: Model, design: Design, theta: Array) -> pd.DataFrame:
+def scheduled_residual_cov(model: Model, design: Design, theta: Array) -> Table:
     """E at weight 1, over all occasions or, without an index, the rows of the largest unit."""
     residual, within = model.residual, model.coding.residual
     assert residual is not None
@@ -113,7 +112,7 @@ def scheduled_residual_cov(model: Model, design: Design, theta: Array) -> pd.Dat
         raise _differs(f"with each unit's own {listing(within.index)}")
     matrix = _over_occasions(residual.kernel, residual.split(own)[0], within.index, ())
     t = residual.multipliers(own[None], _by_occasion(design.rows) if modelled else None, None)
-    return matrix * (residual.typical_weight * t.T * t * np.ones(matrix.shape))
+    return Table(matrix.mul(residual.typical_weight * t.T * t * np.ones(matrix.shape)))
 
 
 def largest_unit(design: Design) -> Any:
@@ -140,23 +139,25 @@ def _differs(how: str) -> ModelError:
     return ModelError(f"The residual covariance varies {how}. Name a unit: residual_cov(unit).")
 
 
-def random_covariances(model: Model, theta: Array) -> dict[str, pd.DataFrame]:
+def random_covariances(model: Model, theta: Array) -> dict[str, Table]:
     """For each factor, the block-diagonal covariance of all its terms' effects."""
-    blocks: dict[str, list[pd.DataFrame]] = {}
+    blocks: dict[str, list[Table]] = {}
     pieces = model.split(theta)
     for term, block, piece in zip(model.coding.random, model.terms, pieces, strict=False):
         if isinstance(block, Cholesky):
-            matrix = pd.DataFrame(block.written(piece[None])[0], block.effects, block.effects)
+            matrix = Table(block.written(piece[None])[0], block.effects, block.effects)
         else:
             assert term.within is not None
-            matrix = _over_occasions(block, piece, term.within.index, term.within.by_labels)
+            matrix = _over_occasions(
+                block, piece, term.within.index, term.within.by_labels, term.is_centred_process
+            )
         blocks.setdefault(term.name, []).append(matrix)
     return {name: _block_diagonal(matrices) for name, matrices in blocks.items()}
 
 
 def _over_occasions(
-    kernel: Kernel, theta: Array, index: tuple[str, ...], by: tuple[str, ...]
-) -> pd.DataFrame:
+    kernel: Kernel, theta: Array, index: tuple[str, ...], by: tuple[str, ...], centred: bool = False
+) -> Table:
     """A kernel's matrix at its listed occasions, or its variance if it has too many to list."""
     occasions = kernel.structure.occasions
     names, m = list(occasions.labels) or ["variance"], max(len(occasions.labels), 1)
@@ -166,15 +167,17 @@ def _over_occasions(
         sites = Sites(position, np.arange(m) if occasions.labels else None, np.full(m, level))
         labels = _occasion_index([f"{n}[{label}]" for n in names] if by else names, index)
         matrix = kernel.scale**2 * kernel.matrix(theta[None], sites)[0]
-        matrices.append(pd.DataFrame(matrix, labels, labels))
+        if centred and occasions.labels:
+            matrix = matrix - np.outer(matrix.sum(0), matrix.sum(0)) / matrix.sum()
+        matrices.append(Table(matrix, labels, labels))
     return _block_diagonal(matrices)
 
 
-def _block_diagonal(matrices: list[pd.DataFrame]) -> pd.DataFrame:
+def _block_diagonal(matrices: list[Table]) -> Table:
     if len(matrices) == 1:
         return matrices[0]
     labels = pd.Index([label for matrix in matrices for label in matrix.index], tupleize_cols=False)
-    return pd.DataFrame(block_diagonal([matrix.to_numpy() for matrix in matrices]), labels, labels)
+    return Table(block_diagonal([matrix.to_numpy() for matrix in matrices]), labels, labels)
 
 
 def _occasion_index(labels: list[Any], index: tuple[str, ...]) -> pd.Index:

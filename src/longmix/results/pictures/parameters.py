@@ -22,15 +22,26 @@ _Z = normal_limit(0.95)
 
 
 def coefficients(
-    course: Course, *, parameters: Any = None, df: Any = None, vcov: Any = None, ax: Any = None
+    course: Course,
+    *,
+    parameters: Any = None,
+    df: Any = None,
+    vcov: Any = None,
+    conf_level: float = 0.95,
+    ax: Any = None,
 ) -> Figure:
     method = course.method(df, vcov)
     if course.is_posterior:
         table = course.result.fixed.rename(columns=_QUANTILES)
-        notes = ["Posterior means with 95% credible intervals."]
+        if conf_level != 0.95:
+            check_conf_level(conf_level)
+            tails = [(1 - conf_level) / 2, (1 + conf_level) / 2]
+            ends = [course.result.marginal(name).quantile(tails) for name in table.index]
+            table[["lower", "upper"]] = np.array(ends)
+        notes = [f"Posterior means with {100 * conf_level:g}% credible intervals."]
     else:
-        table = course.result.coef_table(**method)
-        notes = ["Estimates with 95% confidence intervals.", *table.notes]
+        table = course.result.coef_table(**method, conf_level=conf_level)
+        notes = [f"Estimates with {100 * conf_level:g}% confidence intervals.", table.notes[0]]
     slopes = list(table.index[is_slope(table.index)])
     names, note = _chosen(parameters, list(table.index), slopes, bands.MOST_LABELLED)
     link = course.model.family.link.name

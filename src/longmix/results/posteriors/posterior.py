@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from longmix.errors import ModelError
+from longmix.results.describing import design_values
 from longmix.results.output import Output
 from longmix.results.posteriors.predicting import Predicting
 from longmix.results.posteriors.state import PosteriorState
@@ -108,5 +109,6 @@ class Posterior(Predicting, Output[PosteriorState]):
     def to_dict(self) -> dict[str, Any]:
         names = ("formula", "family", "nobs", "waic", "dic", "log_marginal_likelihood")
         values = {name: getattr(self, name) for name in (*names, "integration_error")}
+        values |= design_values(self._design)
         values |= {"coef": self.fixed["mean"], "se": self.fixed["sd"], "fixed": self.fixed}
         return plain(values | {"hyper": self.hyper, "priors": self.priors, "notes": self.notes})

@@ -19,6 +19,7 @@ from longmix.results import prediction_tables as tables
 from longmix.results.fits.predicting import LEVEL_WORDS
 from longmix.results.means.base import Means
 from longmix.results.posteriors.marginals import Marginals
+from longmix.tables import Table
 
 
 class Predicting(Marginals):
@@ -76,7 +77,7 @@ class Predicting(Marginals):
     @np.errstate(all="ignore")
     def sample(
         self, n: int = 1000, seed: int | Generator | None = None, *, random: bool = True
-    ) -> pd.DataFrame:
+    ) -> Table:
         """``n`` independent joint draws, a row each.
 
         The columns are the rows of ``fixed`` and ``hyper``, and then, unless ``random`` is False,
@@ -88,14 +89,14 @@ class Predicting(Marginals):
         if not parts:
             beta, theta = coefficients_at(target, points, rng), target.theta(points)
             values = [beta @ self._model.basis.T, target.prior.natural(theta, beta)]
-            return pd.DataFrame(np.hstack(values), columns=names)
+            return Table(np.hstack(values), columns=names)
         out, start = np.empty((n, len(names))), 0
         for given, draws, effects in joint_draws(target, points, 1, rng):
             assert given.effects is not None and effects is not None
             beta, own = draws[:, 0], [p.values(given.effects, effects)[:, 0] for p in parts]
             values = [beta @ self._model.basis.T, target.prior.natural(given.theta, beta), *own]
             out[start : (start := start + len(beta))] = np.hstack(values)
-        return pd.DataFrame(out, columns=names, copy=False)
+        return Table(out, columns=names, copy=False)
 
     def to_arviz(self, n: int = 1000, seed: int | Generator | None = 0, *, chains: int = 2) -> Any:
         """``n`` draws in each of some chains, as the ``xarray.DataTree`` that ArviZ reads.

@@ -43,6 +43,13 @@ def report_model(
     check_rows(rows)
     course = Course(result, options["index"], by=options["by"])
     method = course.method(options["df"], options["vcov"])
+    if options["conf_level"] is not None:
+        if course.is_posterior:
+            raise ModelError(
+                "A posterior's tables have fixed quantiles, so leave out conf_level=. For other "
+                "intervals use marginal(name).quantile(), or give it to emmeans()."
+            )
+        method["conf_level"] = options["conf_level"]
     summary = course.result.summary(**method)
     added, model = _added(tables), course.model
     if not rows:
@@ -51,12 +58,13 @@ def report_model(
     pictures, checks, left_out = _model_images(course, rows, method)
     facts = [Section(facts=stated.facts), Section("In words", facts=parts(model, course.is_gee))]
     graph = [pictures.pop("dag")] if "dag" in pictures else []
+    paragraph = methods(course.state, summary, method.get("conf_level", 0.95))
     chapters = [
         Chapter("Model", facts, equations(model, course.is_gee), graph),
         Chapter("Results", [*sections, *added]),
         Chapter("Plots", images=list(pictures.values())),
         Chapter("Diagnostics", left_out, images=checks),
-        Chapter("Methods, to adapt", paragraphs=[methods(course.state, summary)]),
+        Chapter("Methods, to adapt", paragraphs=[paragraph]),
     ]
     holds = _model_holds(course, rows and course.design.source is not None, options, bool(added))
     converged = getattr(result, "converged", True)

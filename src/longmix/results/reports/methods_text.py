@@ -9,7 +9,7 @@ from longmix.errors import listing
 from longmix.likelihood.estimate import Estimate
 from longmix.report.words import parts
 from longmix.results.base import State
-from longmix.results.describing import data_facts
+from longmix.results.describing import coverage_note, data_facts
 from longmix.results.fits.state import FitState
 from longmix.tables import Summary
 
@@ -28,7 +28,7 @@ _SENTENCES = {
 }
 
 
-def methods(state: State, summary: Summary) -> str:
+def methods(state: State, summary: Summary, conf_level: float = 0.95) -> str:
     """``summary`` is the one shown beside it, and so names the df and covariance that were used."""
     facts = dict(summary.sections[0].facts) | dict(data_facts(state.design))
     working = state.method == "gee"
@@ -40,7 +40,7 @@ def methods(state: State, summary: Summary) -> str:
     sentences += [_SENTENCES[name].format(text) for name, text in parts(state.model, working)]
     if isinstance(state, FitState):
         notes = [note for x in summary.sections if x.title == "Fixed effects" for note in x.notes]
-        sentences += _estimation(state.estimate, facts, notes)
+        sentences += _estimation(state.estimate, facts, notes, conf_level)
     else:
         sentences += _integration(state, facts)
     if "Dropped" in facts:
@@ -49,7 +49,9 @@ def methods(state: State, summary: Summary) -> str:
     return " ".join([*filter(None, sentences), f"The analysis used longmix {__version__}."])
 
 
-def _estimation(estimate: Estimate, facts: dict[str, str], inference: Sequence[str]) -> list[str]:
+def _estimation(
+    estimate: Estimate, facts: dict[str, str], inference: Sequence[str], conf_level: float
+) -> list[str]:
     sentences = []
     if "Integration" in facts:
         article = "the " if estimate.nodes == 1 else ""
@@ -62,7 +64,9 @@ def _estimation(estimate: Estimate, facts: dict[str, str], inference: Sequence[s
         sentences.append(f"The estimate of {listing(estimate.boundary)} lay on a boundary.")
     if not len(estimate.beta):
         return sentences
-    tests = "Fixed effects were given two-sided Wald tests and 95% confidence intervals."
+    share = f"{100 * conf_level:g}%"
+    tests = f"Fixed effects were given two-sided Wald tests and {share} confidence intervals."
+    inference = [note for note in inference if note != coverage_note(conf_level)]
     # A table's notes have no verbs.
     notes = " ".join(inference).replace("of freedom by", "of freedom were found by")
     return [*sentences, tests, notes.replace("Sandwich standard", "We used sandwich standard")]

@@ -12,7 +12,7 @@ from longmix.arrays import Array, Codes, Mask
 from longmix.design import Spec
 from longmix.errors import counted
 from longmix.inference.tails import t_columns
-from longmix.results.describing import is_slope, stated_facts
+from longmix.results.describing import coverage_note, is_slope, stated_facts
 from longmix.tables import Section, Summarised, Summary, Table, noted, plain
 
 _SHOWN = 10
@@ -69,32 +69,32 @@ class ManyFits(Summarised):
         self.failures, self.warnings = dict(errors), tuple(warnings)
 
     @property
-    def coef(self) -> pd.DataFrame:
+    def coef(self) -> Table:
         """The fixed effects, a column each."""
         return self._wide("coef")
 
     @property
-    def se(self) -> pd.DataFrame:
+    def se(self) -> Table:
         return self._wide("se")
 
     @property
-    def df(self) -> pd.DataFrame:
+    def df(self) -> Table:
         """The degrees of freedom of each t test."""
         return self._wide("df")
 
     @property
-    def p(self) -> pd.DataFrame:
+    def p(self) -> Table:
         """Two-sided p-values."""
         return self._wide("p")
 
     @property
-    def fdr(self) -> pd.DataFrame:
+    def fdr(self) -> Table:
         """``p``, adjusted down each column by Benjamini and Hochberg's method."""
         p = self.p
-        return pd.DataFrame({name: _step_up(p[name].to_numpy()) for name in p}, p.index, p.columns)
+        return Table({name: _step_up(p[name].to_numpy()) for name in p}, p.index, p.columns)
 
     @property
-    def parameters(self) -> pd.DataFrame:
+    def parameters(self) -> Table:
         """The estimates of ``Fit.parameters``, and an ordinal model's thresholds."""
         return self._wide("parameters", "parameter_names")
 
@@ -139,12 +139,16 @@ class ManyFits(Summarised):
             [self.responses, self._labels("terms")], names=["response", "term"]
         )
         columns = t_columns(coef, se, df, conf_level) | {"fdr": fdr}
-        return noted(columns, self._inference, _FDR, index=index)
+        return noted(columns, self._inference, _FDR, coverage_note(conf_level), index=index)
 
     @property
     def table(self) -> Table:
         """``coef_table`` and ``status`` as one flat table, to export."""
-        table, status = self.coef_table(), self.status
+        return self.flat_table()
+
+    def flat_table(self, conf_level: float = 0.95) -> Table:
+        """``table`` with intervals of any coverage."""
+        table, status = self.coef_table(conf_level), self.status
         if table.empty:
             return noted(status.reset_index())
         rows = status.loc[table.index.get_level_values("response")].reset_index(drop=True)
@@ -171,6 +175,9 @@ class ManyFits(Summarised):
         """The results as plain values by response, ready for JSON."""
         names = ("nobs", "loglik", "converged", "singular", "coef", "se", "df", "p", "fdr")
         values = {name: getattr(self, name) for name in (*names, "parameters", "errors")}
+        cautions = self._each("note", "")
+        values["response_notes"] = cautions[cautions != ""]
+        values["notes"] = [*filter(None, [self._inference]), _FDR, *self.warnings]
         return plain({"formula": self.formula, "family": self.spec.family, **values})
 
     def save(self, path: str | PathLike[str], *, rows: bool = True) -> None:
@@ -193,13 +200,13 @@ class ManyFits(Summarised):
         )
         return list(dict.fromkeys(name for names in lists for name in names))
 
-    def _wide(self, field: str, labelled_by: str = "terms") -> pd.DataFrame:
+    def _wide(self, field: str, labelled_by: str = "terms") -> Table:
         places = {name: j for j, name in enumerate(self._labels(labelled_by))}
         values = np.full((len(self), len(places)), np.nan)
         for group in self.batches:
             columns = [places[name] for name in getattr(group, labelled_by)]
             values[group.places[:, None], columns] = getattr(group, field)
-        return pd.DataFrame(values, self.responses, list(places))
+        return Table(values, self.responses, list(places))
 
     def _each(self, field: str, absent: Any) -> pd.Series:
         values = np.full(len(self), absent, object if absent == "" else None)
@@ -223,8 +230,8 @@ class ManyFits(Summarised):
         columns = {
             "median estimate": self.coef.median(),
             "median se": self.se.median(),
-            f"p < {_LEVEL}": (self.p < _LEVEL).sum(),
-            f"fdr < {_LEVEL}": (self.fdr < _LEVEL).sum(),
+            f"p < {_LEVEL}": self.p.lt(_LEVEL).sum(),
+            f"fdr < {_LEVEL}": self.fdr.lt(_LEVEL).sum(),
         }
         notes = [self._inference, _FDR]
         return Section("Fixed effects, over the responses", table=noted(columns), notes=notes)
