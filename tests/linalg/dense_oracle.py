@@ -36,14 +36,18 @@ def effects_covariance(model, rows, theta, fitted):
     """Cov(Zb) given any constraints, which sum over the first rows, and the flat columns."""
     total, flat = np.zeros((rows.n, rows.n)), [np.zeros((rows.n, 0))]
     ones = tuple(replace(term, Z=np.ones_like(term.Z)) for term in rows.random)
-    parts = covariance_parts(model, rows, theta)
-    bare = covariance_parts(model, replace(rows, random=ones), theta)
+    free = tuple(replace(term, constrained=False) for term in model.coding.random)
+    unconstrained = replace(model, coding=replace(model.coding, random=free))
+    parts = covariance_parts(unconstrained, rows, theta)
+    bare = covariance_parts(unconstrained, replace(rows, random=ones), theta)
     for K, unit, term, coded in zip(parts, bare, model.coding.random, rows.random, strict=False):
         order = term.within.structure.walk if term.within else 0
         members = coded.group[:, None] == np.unique(coded.group[:fitted])
         if order == 2:
             steps = coded.sites.position[0] / term.within.structure.occasions.extent - 0.5
-            flat.append(coded.Z * steps[:, None] * members)
+            # A density of 1 in the user's units, where dense_inverse takes a normal's constant.
+            size = np.sqrt(2 * np.pi) * model.scale * abs(term.columns.basis[0, 0])
+            flat.append(coded.Z * steps[:, None] * members / size)
         if term.constrained and not order:
             keys = coded.group * 1e3 + (coded.sites.position[0] if term.within else 0)
             once = np.isin(np.arange(rows.n), np.unique(keys[:fitted], return_index=True)[1])

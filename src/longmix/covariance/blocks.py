@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Literal
 
-from longmix.arrays import Array
+import numpy as np
+
+from longmix.arrays import Array, Mask
 
 Kind = Literal["sd", "positive", "correlation", "proportion", "real"]
 Role = Literal[
@@ -53,9 +55,23 @@ class Block(ABC):
         """``theta``, (size,), with no pivot below ``least``, so that no derivative vanishes."""
         return theta
 
+    def folded(self, theta: Array) -> Array:
+        """``theta``, (B, size), with any sign that the data leave open made positive."""
+        return theta
+
     def boundary(self, theta: Array, reference: float) -> dict[str, str]:
         """Parameters at an end of their range at one point, (size,), each with a sentence.
 
         ``reference`` is the working SD beside which another vanishes.
         """
         return {}
+
+
+def undetermined(rows: Array, basis: Array) -> Mask:
+    """Which written coefficients, basis @ working ones, these rows of working columns leave open.
+
+    Such a coefficient rests on the other rows alone, and is infinite if their predictor is.
+    """
+    values, axes = np.linalg.eigh(rows.T @ rows)
+    free = np.linalg.norm(basis @ axes[:, values <= 1e-12 * values[-1]], axis=1)
+    return np.asarray(free > 1e-6 * np.linalg.norm(basis, axis=1))

@@ -30,14 +30,28 @@ class Cholesky(Block):
     diagonal is unbounded, so a singular D is an ordinary stationary point.
 
     ``basis`` (k, k) maps working effects to the user's, the response's scale included.
+    With ``copies``, the effects are so many copies of some columns, one copy after another, and
+    those of one column are correlated even if the columns are independent.
     """
 
     def __init__(
-        self, factor: str, effects: Sequence[str], basis: Array, independent: bool = False
+        self,
+        factor: str,
+        effects: Sequence[str],
+        basis: Array,
+        independent: bool = False,
+        copies: int = 1,
     ) -> None:
         self.name, self.effects, self.basis = factor, tuple(effects), basis
         k = self.k = len(effects)
-        below = [] if independent else [(i, j) for j in range(k) for i in range(j + 1, k)]
+        self.sets = k // copies if independent else 1
+        """The number of sets of correlated effects. Effect i is in set i % sets."""
+        below = [
+            (i, j)
+            for first in range(self.sets)
+            for j in range(first, k, self.sets)
+            for i in range(j + self.sets, k, self.sets)
+        ]
         self.rows, self.columns = np.array([(i, i) for i in range(k)] + below).T
         self.directions = np.zeros((len(self.rows), k, k))
         """dΛ / dtheta, (size, k, k)."""
@@ -67,7 +81,8 @@ class Cholesky(Block):
 
     def from_matrix(self, D: Array) -> Array:
         """theta for working covariances, (B, k, k)."""
-        kept = D if self.size > self.k else D * np.eye(self.k)
+        own = np.arange(self.k) % self.sets
+        kept = D if self.sets == 1 else D * (own[:, None] == own)
         return semidefinite_root(kept)[:, self.rows, self.columns]
 
     def written(self, theta: Array) -> Array:
@@ -125,11 +140,16 @@ class Cholesky(Block):
             f"The random effects of {self.name} ({kept}) are perfectly correlated: "
             "one combination of them has no variance."
         )
+        deficient = [
+            np.linalg.matrix_rank(L[own :: self.sets], VANISHED * reference)
+            < (~gone[own :: self.sets]).sum()
+            for own in range(self.sets)
+        ]
         for place in range(self.k, self.size):
             i, j = self.rows[place], self.columns[place]
             if gone[i] or gone[j]:
                 found[names[place]] = found[names[i if gone[i] else j]]
-            elif rank < (~gone).sum():
+            elif deficient[i % self.sets]:
                 found[names[place]] = dependent
         return found
 

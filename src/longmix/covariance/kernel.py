@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -57,6 +58,11 @@ class Kernel(Block):
             for symbol, detail, kind in structure.names()
         ]
         self.width = len(names)
+        self.structures = [
+            replace(structure, occasions=structure.occasions.of_level(level)) if by else structure
+            for level in range(self.levels)
+        ]
+        """For each level of ``by``, whose own units set the range of its parameters."""
         self.parameters = tuple(
             Parameter(name + suffix, kind, slot, factor)  # type: ignore[arg-type]
             for suffix in [f"[{label}]" for label in by] or [""]
@@ -66,8 +72,9 @@ class Kernel(Block):
 
     def start(self, strength: float = 0.5, sd: float = 0.7) -> Array:
         log_sds = np.full(self.sds, np.log(sd / self.structure.spread))
-        level = np.concatenate([log_sds, self.structure.start(strength)])
-        return np.tile(level, self.levels)
+        return np.concatenate(
+            [x for own in self.structures for x in (log_sds, own.start(strength))]
+        )
 
     def sd_places(self, sites: Sites) -> Codes:
         """The place in theta of each site's log SD."""
@@ -91,8 +98,8 @@ class Kernel(Block):
 
     def entries(self, theta: Array, pairs: Pairs) -> Array:
         total = sum(
-            SS * self.structure.correlation(shape, pairs.gaps)
-            for _, SS, shape in self._levels(theta, pairs)
+            SS * structure.correlation(shape, pairs.gaps)
+            for _, SS, structure, shape in self._levels(theta, pairs)
         )
         return _spread_out(np.asarray(total), pairs)
 
@@ -104,11 +111,11 @@ class Kernel(Block):
     def tangents(self, theta: Array, pairs: Pairs) -> Array:
         """d entries / dtheta, (B, size, ...)."""
         out = np.empty((len(theta), self.size, *pairs.gaps.shape))
-        for start, SS, shape in self._levels(theta, pairs):
+        for start, SS, structure, shape in self._levels(theta, pairs):
             middle = start + self.sds
-            entries = SS * self.structure.correlation(shape, pairs.gaps)
+            entries = SS * structure.correlation(shape, pairs.gaps)
             np.multiply(entries[:, None], self._counts(pairs), out=out[:, start:middle])
-            jacobian = self.structure.jacobian(shape, pairs.gaps)
+            jacobian = structure.jacobian(shape, pairs.gaps)
             np.multiply(SS[:, None], jacobian, out=out[:, middle : start + self.width])
         return _spread_out(out, pairs)
 
@@ -124,11 +131,11 @@ class Kernel(Block):
         """The gradient of sum(G * entries), (B, size)."""
         G, parts = _gather_in(G, pairs), []
         counts = np.broadcast_to(self._counts(pairs), (self.sds, *pairs.gaps.shape))
-        for _, SS, shape in self._levels(theta, pairs):
+        for _, SS, structure, shape in self._levels(theta, pairs):
             scaled = G * SS
-            weighted = scaled * self.structure.correlation(shape, pairs.gaps)
+            weighted = scaled * structure.correlation(shape, pairs.gaps)
             parts.append(weighted.reshape(len(G), -1) @ counts.reshape(self.sds, -1).T)
-            parts.append(self.structure.pullback(shape, pairs.gaps, scaled))
+            parts.append(structure.pullback(shape, pairs.gaps, scaled))
         return np.hstack(parts)
 
     def curvature(self, theta: Array, pairs: Pairs, G: Array) -> Array:
@@ -137,23 +144,36 @@ class Kernel(Block):
         B, H = len(theta), np.zeros((len(theta), self.size, self.size))
         tangents = self.tangents(theta, pairs).reshape(B, self.size, -1)
         counted = (G[:, None] * self._counts(pairs)).reshape(B, self.sds, -1)
-        for start, SS, shape in self._levels(theta, pairs):
+        for start, SS, structure, shape in self._levels(theta, pairs):
             middle, end = start + self.sds, start + self.width
             by_sd = counted @ tangents[:, start:end].mT
             H[:, start:middle, start:end], H[:, start:end, start:middle] = by_sd, by_sd.mT
             if middle < end:
-                H[:, middle:end, middle:end] = self.structure.curvature(shape, pairs.gaps, G * SS)
+                H[:, middle:end, middle:end] = structure.curvature(shape, pairs.gaps, G * SS)
         return H
 
     def natural(self, theta: Array) -> Array:
         log_sd, shape = np.hsplit(theta.reshape(-1, self.width), [self.sds])
-        values = np.hstack([self.scale * np.exp(log_sd), self.structure.natural(shape)])
+        values = np.hstack([self.scale * np.exp(log_sd), self.by_level("natural", shape)])
         return values.reshape(theta.shape)
 
     def working(self, values: Array) -> Array:
         sd, shape = np.hsplit(values.reshape(-1, self.width), [self.sds])
         log_sd = np.log(np.maximum(sd / self.scale, 1e-30))
-        return np.hstack([log_sd, self.structure.working(shape)]).reshape(values.shape)
+        return np.hstack([log_sd, self.by_level("working", shape)]).reshape(values.shape)
+
+    def folded(self, theta: Array) -> Array:
+        if all(own.mirror is None for own in self.structures):
+            return theta
+        log_sd, shape = np.hsplit(theta.reshape(-1, self.width), [self.sds])
+        return np.hstack([log_sd, self.by_level("folded", shape)]).reshape(theta.shape)
+
+    def by_level(self, method: Literal["natural", "working", "folded"], shape: Array) -> Array:
+        """Each level's map of its parameters, (B * levels, q), with levels varying fastest."""
+        out = np.empty(shape.shape)
+        for level, own in enumerate(self.structures):
+            out[level :: self.levels] = getattr(own, method)(shape[level :: self.levels])
+        return out
 
     def boundary(self, theta: Array, reference: float) -> dict[str, str]:
         found = {}
@@ -165,22 +185,26 @@ class Kernel(Block):
                 found[parameter.name] = f"The variance behind {parameter.name} is zero."
             elif gone[start : start + self.sds].all():
                 found[parameter.name] = found[self.parameters[start].name]
-            elif not self.is_sd[place] and self._at_edge(theta[start:], place - start):
+            elif not self.is_sd[place] and self._at_edge(theta, place):
                 value = f"{parameter.name} = {values[place]:.4g}"
                 found[parameter.name] = f"{value} is at the end of its range."
         return found
 
-    def _at_edge(self, level: Array, place: int) -> bool:
-        """Whether a parameter is so extreme that R has stopped responding to it.
-
-        ``level`` is theta from the start of the parameter's level of ``by``.
-        """
-        shape, occasions = level[None, self.sds : self.width], self.structure.occasions
-        if self.structure.needs_listed_occasions:
-            return bool(abs(level[place]) > _EDGE)
-        gaps = np.unique(np.round(np.geomspace(1, occasions.extent + 1, 12)))
-        slope = np.abs(self.structure.jacobian(shape, gaps)[0, place - self.sds]).max()
-        return bool(slope < 1e-6 and abs(level[place]) > 1)
+    def _at_edge(self, theta: Array, place: int) -> bool:
+        """Whether a parameter is so extreme that R has stopped responding to it."""
+        level, own = divmod(place, self.width)
+        structure, shape = self.structures[level], theta.reshape(-1, self.width)[level, self.sds :]
+        if structure.needs_listed_occasions:
+            return bool(abs(theta[place]) > _EDGE)
+        if abs(theta[place]) <= 1:
+            return False
+        occasions = structure.occasions
+        if structure.index in ("line", "space"):
+            gaps = np.geomspace(occasions.least, occasions.extent + 1, 24)
+            gaps = np.append(gaps, 1e-300) if occasions.tied else gaps
+        else:
+            gaps = np.unique(np.round(np.geomspace(1, occasions.extent + 1, 12)))
+        return bool(np.abs(structure.jacobian(shape[None], gaps)[0, own - self.sds]).max() < 1e-6)
 
     @cached_property
     def _table(self) -> Pairs | None:
@@ -202,15 +226,15 @@ class Kernel(Block):
         assert a.occasion is not None and b.occasion is not None
         return Pairs(gaps, a.occasion, b.occasion, a.by)
 
-    def _levels(self, theta: Array, pairs: Pairs) -> Iterator[tuple[int, Array, Array]]:
-        """Each level's first place in theta, s_a s_b (0 elsewhere) and structure parameters."""
-        for level in range(self.levels):
+    def _levels(self, theta: Array, pairs: Pairs) -> Iterator[tuple[int, Array, Structure, Array]]:
+        """Each level's first place in theta, s_a s_b (0 elsewhere), structure and parameters."""
+        for level, structure in enumerate(self.structures):
             start = level * self.width
             log_sd, shape = np.hsplit(theta[:, start : start + self.width], [self.sds])
             # An occasion that the fit never saw, coded -1, has no SD.
             sd = np.hstack([np.exp(log_sd), np.full((len(theta), 1), np.nan)])
             SS = sd[:, pairs.first] * sd[:, pairs.second]
-            yield start, SS * (pairs.by == level) if self.levels > 1 else SS, shape
+            yield start, SS * (pairs.by == level) if self.levels > 1 else SS, structure, shape
 
     def _counts(self, pairs: Pairs) -> Array:
         """How often each SD enters each pair, (sds, ...)."""

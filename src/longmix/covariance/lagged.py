@@ -26,6 +26,10 @@ class Autoregressive(Structure):
     def markov(self) -> bool:
         return True
 
+    @property
+    def mirror(self) -> Array | None:
+        return -np.ones(1) if self.occasions.even else None
+
     def names(self) -> list[tuple[str, str, Kind]]:
         return [("rho", "", "correlation")]
 
@@ -116,6 +120,11 @@ class Arma(Structure):
     @property
     def markov(self) -> bool:
         return (self.p, self.q) == (1, 0)
+
+    @property
+    def mirror(self) -> Array | None:
+        lags = np.append(np.arange(self.p), np.arange(self.q)) + 1
+        return np.where(lags % 2, -1.0, 1.0) if self.occasions.even else None
 
     def names(self) -> list[tuple[str, str, Kind]]:
         orders = (("ar", self.p), ("ma", self.q))

@@ -1,6 +1,6 @@
 """Where measurements lie in time or space."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -36,6 +36,20 @@ class Occasions:
     """The typical distance, in positions, from a row to the nearest other in its unit."""
     extent: float = 1.0
     """The greatest distance between two positions, or a bound on it."""
+    least: float = 1.0
+    """The least distance above zero between two rows of a unit."""
+    tied: bool = False
+    """Whether two residuals of a unit share a position."""
+    even: bool = False
+    """Whether all lags within units are even numbers of a grid's steps."""
+    levels: tuple[tuple[int, bool], ...] = ()
+    """``largest`` and ``even`` for each level of ``by=``."""
+
+    def of_level(self, level: int) -> Self:
+        if not self.levels:
+            return self
+        largest, even = self.levels[level]
+        return replace(self, largest=largest, even=even, levels=())
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,12 @@
 """The parameters of Gaussian errors."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from longmix.arrays import Array
-from longmix.covariance.blocks import Block, Parameter
+from longmix.covariance.blocks import VANISHED, Block, Parameter, undetermined
 from longmix.covariance.kernel import Kernel
 
 
@@ -14,7 +15,8 @@ class Residual(Block):
 
     theta is the kernel's parameters, then gamma. T is the dispersion model's working columns
     after the first, ``names`` their written names, and ``basis`` that of all of them. The
-    natural SDs are those at weight 1 and at written columns of zero.
+    natural SDs are those at weight 1 and at written columns of zero. ``outermost`` has rows of
+    all the working columns, among them the most extreme.
     """
 
     def __init__(
@@ -23,9 +25,11 @@ class Residual(Block):
         names: Sequence[str] = (),
         basis: Array | None = None,
         typical_weight: float = 1.0,
+        outermost: Array | None = None,
     ) -> None:
         self.kernel, self.typical_weight = kernel, typical_weight
         self.basis = np.eye(1) if basis is None else basis
+        self.outermost = np.eye(1, len(self.basis)) if outermost is None else outermost
         slopes = (Parameter(f"dispersion({name})", "real", "dispersion") for name in names)
         self.parameters = (*kernel.parameters, *slopes)
 
@@ -62,8 +66,29 @@ class Residual(Block):
         shift = self._shift(gamma @ self.basis[:, 1:].T)
         return np.hstack([self.kernel.working(inner) - shift, gamma])
 
+    def folded(self, theta: Array) -> Array:
+        inner, gamma = self.split(theta)
+        return np.hstack([self.kernel.folded(inner), gamma])
+
+    def noisy(self, theta: Array) -> Array:
+        """The kernel's parameters, (size,), in rows with much noise, though not in an outlier."""
+        inner, gamma = self.split(theta)
+        if not gamma.size:
+            return inner
+        rise = min((self.outermost[:, 1:] @ gamma).max(), np.linalg.norm(gamma))
+        return inner + self.kernel.is_sd * rise
+
     def boundary(self, theta: Array, reference: float) -> dict[str, str]:
-        return self.kernel.boundary(self.split(theta)[0], reference)
+        found = self.kernel.boundary(self.noisy(theta), reference)
+        inner, gamma = self.split(theta)
+        if not gamma.size:
+            return found
+        log_sd = inner[self.kernel.is_sd].max() + self.outermost[:, 1:] @ gamma
+        gone = log_sd < np.log(VANISHED) + max(log_sd.max(), np.log(reference))
+        lost = undetermined(self.outermost[~gone], self.basis)
+        stuck = compress(self.parameters, np.append(self.kernel.is_sd & lost[0], lost[1:]))
+        text = f"The residual variance is zero in {'all' if gone.all() else 'some'} rows."
+        return dict.fromkeys((parameter.name for parameter in stuck), text) | found
 
     def _shift(self, written: Array) -> Array:
         return self.kernel.is_sd * (written[:, :1] + np.log(self.typical_weight) / 2)

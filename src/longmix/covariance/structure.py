@@ -79,6 +79,17 @@ class Structure(ABC):
         """Parameters close to an empirical matrix over the occasions, if that beats ``start``."""
         return None
 
+    @property
+    def mirror(self) -> Array | None:
+        """Signs for theta that negate the odd lags' correlations, if those are never observed."""
+        return None
+
+    def folded(self, theta: Array) -> Array:
+        """Of two points that fit alike, the one at which neighbours correlate positively."""
+        if self.mirror is None:
+            return theta
+        return np.where(self.correlation(theta, np.ones(1)) < 0, self.mirror * theta, theta)
+
     def gaps(self, a: Sites, b: Sites) -> Array:
         """All that ``correlation`` needs to know of each pair: by default, their distance."""
         if len(a.position) == 1:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, Mask
 from longmix.covariance import Sites, Structure
 from longmix.design import axes
 from longmix.design.factors import group_codes, level_codes
-from longmix.design.records import Axis, Within
+from longmix.design.records import Axis, TermRows, Within
 from longmix.design.table import Learnt, Table, places
 from longmix.errors import DataError
 from longmix.formula import Structured
@@ -21,8 +21,13 @@ _SAMPLE = 20_000
 class Spread:
     """Of one chunk's positions."""
 
-    largest: int
-    """The most distinct ones in a unit."""
+    largest: Codes
+    """The most distinct ones in a unit, for each level of ``by``."""
+    odd: Mask
+    """Whether a unit has a lag of an odd number of steps, likewise; True without a grid."""
+    least: float
+    """The least distance above zero in a unit, among those looked at; infinite if none."""
+    tied: bool
     gap: float
     """The median distance to the nearest other in the unit; 0 if no unit has two."""
     low: Array
@@ -103,9 +108,29 @@ def spread(
         if unique:
             raise _duplicated(table, typed, learnt, within, rows[1:][tied][0])
         first = np.append(True, ~tied)
-        group, position = group[first], position[:, first]
-    gap = _typical_gap(group, position, within.structure) if typed.index else 1.0
-    return Spread(int(np.bincount(group).max()), gap, position.min(axis=1), position.max(axis=1))
+        rows, group, position = rows[first], group[first], position[:, first]
+        same = group[1:] == group[:-1]
+    structure, sizes = within.structure, np.bincount(group)
+    gap, least = _nearest_gaps(group, position, structure) if typed.index else (1.0, 1.0)
+    if structure.index in ("line", "space"):
+        steps = structure.gaps(Sites(position[:, 1:]), Sites(position[:, :-1]))
+        least = float(steps.min(initial=least, where=same & (steps > 0)))
+    uneven = same
+    if structure.index == "grid":
+        uneven = same & (np.diff(position[0]).astype(np.int64) & 1 == 1)
+    largest, odd = sizes.max(keepdims=True), uneven.any(keepdims=True)
+    if located.by is not None:
+        by, largest = located.by[rows], np.zeros(len(within.by_labels), int)
+        np.maximum.at(largest, by, sizes[group])
+        odd = np.bincount(by[1:][uneven], minlength=len(largest)) > 0
+    odd |= structure.index != "grid"
+    return Spread(largest, odd, least, tied.any(), gap, position.min(axis=1), position.max(axis=1))
+
+
+def distinct_sites(table: Table, typed: Structured, learnt: Learnt, within: Within) -> TermRows:
+    group = group_codes(table, typed.group, learnt, within.factor.labels)
+    coded = TermRows(group, None, sites(table, typed, learnt, within))
+    return coded.take(coded.distinct()[0])
 
 
 def _duplicated(
@@ -120,8 +145,8 @@ def _duplicated(
     )
 
 
-def _typical_gap(group: Codes, position: Array, structure: Structure) -> float:
-    """From evenly spaced rows among those, in order, that have a neighbour in their unit."""
+def _nearest_gaps(group: Codes, position: Array, structure: Structure) -> tuple[float, float]:
+    """The median and the least, over evenly spaced rows that have a neighbour in their unit."""
     paired = np.concatenate([[False], group[1:] == group[:-1], [False]])
     rows = np.flatnonzero(paired[1:] | paired[:-1])
     if len(position) == 1:
@@ -133,7 +158,7 @@ def _typical_gap(group: Codes, position: Array, structure: Structure) -> float:
         rows = rows[:: len(rows) // _PROBES + 1]
         nearest = np.array([_nearest(group, position, row, structure) for row in rows.tolist()])
     nearest = np.sort(nearest[np.isfinite(nearest)])
-    return float(nearest[len(nearest) // 2]) if len(nearest) else 0.0
+    return (float(nearest[len(nearest) // 2]), float(nearest[0])) if len(nearest) else (0.0, np.inf)
 
 
 def _nearest(group: Codes, position: Array, row: int, structure: Structure) -> float:

@@ -11,9 +11,10 @@ import numpy as np
 
 from longmix.arrays import Array, Codes, differences
 from longmix.covariance import Cholesky, Kernel
-from longmix.design import Rows, TermRows
+from longmix.design import RandomTerm, Rows, TermRows
 from longmix.estimands.averaging import averaged_mean
 from longmix.families import links
+from longmix.likelihood.centring import Loss, shared
 from longmix.likelihood.marginal.blocks import Dispersion, PredictorBlock
 from longmix.likelihood.marginal.density import other_predictors
 from longmix.likelihood.model import Model
@@ -65,9 +66,10 @@ def effect_covariance(
         unseen = coded.group >= term.factor.size if level == "unit" else np.ones(1, bool)
         if not unseen.any():
             continue
-        part = model.scale**2 * _term_covariance(block, coded, piece, M, pairs)
-        if pairs is not None:
-            part = part * (coded.group[pairs[0]] == coded.group[pairs[1]])
+        part = model.scale**2 * _term_covariance(term, block, coded, piece, M, pairs)
+        if pairs is not None or term.ties_levels:
+            a, b = pairs or (slice(None), slice(None))
+            part = part * shared(term, coded.group[a], coded.group[b])
         if not unseen.all():
             part = np.where(unseen, part, 0.0)
         total = part if total is None else total + part
@@ -75,7 +77,12 @@ def effect_covariance(
 
 
 def _term_covariance(
-    block: Cholesky | Kernel, coded: TermRows, theta: Array, M: int, pairs: Pairs | None
+    term: RandomTerm,
+    block: Cholesky | Kernel,
+    coded: TermRows,
+    theta: Array,
+    M: int,
+    pairs: Pairs | None,
 ) -> Array:
     assert coded.Z is not None
     Z, every = coded.Z.T, slice(None)
@@ -90,6 +97,9 @@ def _term_covariance(
         entries = np.exp(2 * theta[:, :1])
     else:
         entries = block.entries(theta, block.pairs(coded.sites[a], coded.sites[b]))
+        if term.is_centred_process:
+            numbers = np.arange(len(coded.group))
+            entries = entries - Loss(term, block, coded, numbers[a], numbers[b])(theta)
     return np.multiply.outer(np.eye(M), entries * Z[0, a] * Z[0, b])
 
 

@@ -74,7 +74,7 @@ class Equations:
         self.parts = self.design.parts.transform(
             Part, self.model, self.block, self.reach, by_weight
         )
-        self._neutral = np.tile(kernel.structure.start(0.3), (kernel.levels, 1))
+        self._neutral = np.array([own.start(0.3) for own in kernel.structures])
         self.working = Working(self._neutral)
         """At the estimate, in the copy that an estimate holds."""
 
@@ -201,7 +201,8 @@ class Equations:
 
         first = last.alpha if np.abs(last.alpha).max() < _FLAT else self._neutral
         found = minimise(objective, first.reshape(1, -1), tolerance=1e-13)
-        return Working(found.x.reshape(shape), scale, last.shrinkage)
+        alpha = self.block.kernel.by_level("folded", found.x.reshape(shape))
+        return Working(alpha, scale, last.shrinkage)
 
     def _cross_products(self, x: Array, working: Working) -> Array | None:
         """The information and the score, as [X r]'V^-1 [X r]; None if R is singular."""

@@ -88,7 +88,8 @@ class Series:
         if not self.structure.exchangeable:
             return decorrelate(self.block, self.rows, alpha, M)
         # The prediction from j exchangeable rows is their sum times rho / (1 + (j - 1) rho).
-        rho, j = self.structure.correlation(alpha, np.ones(1)), np.arange(self.sizes.max())
+        rho, j = self.block.kernel.by_level("natural", alpha), np.arange(self.sizes.max())
+        j = j * (j < [[own.occasions.largest] for own in self.block.kernel.structures])
         share = np.where(j, rho / (1 + (j - 1) * rho), 0)
         gain = (1 - j * rho * share) ** -0.5
         out = self._earlier(M)
@@ -131,8 +132,9 @@ class Series:
         R, J = np.empty(len(gaps)), np.zeros((*alpha.shape, len(gaps)))
         for level, own in enumerate(alpha[:, None]):
             on = levels == level if len(alpha) > 1 else slice(None)
-            R[on] = self.structure.correlation(own, gaps[on])[0]
-            J[level][:, on] = self.structure.jacobian(own, gaps[on])[0]
+            structure = self.block.kernel.structures[level]
+            R[on] = structure.correlation(own, gaps[on])[0]
+            J[level][:, on] = structure.jacobian(own, gaps[on])[0]
         return R, J.reshape(alpha.size, len(gaps))
 
     @cached_property

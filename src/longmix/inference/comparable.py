@@ -82,6 +82,15 @@ def aligned(
         notes.append("The fixed effects are the same, so likelihoods are restricted (REML).")
     elif any(one.method == "reml" for one in estimates):
         notes.append("REML fits were refitted by ML, since their likelihoods are not comparable.")
+    flat = [_flat_parts(one.model) for one in estimates]
+    earlier = any(not one.model.coding.revision for one in estimates)
+    if any(flat) and (earlier or any(own != flat[0] for own in flat)):
+        notes.append(
+            "A walk's trend or level has a flat prior that the models do not share, so their "
+            "log-likelihoods, AICs and BICs have no common constant and cannot be compared."
+            + " Fit the saved ones again."
+            * earlier
+        )
     nodes = _common_nodes(estimates)
     if any(one.nodes not in (None, nodes) for one in estimates):
         rule = "Laplace's approximation" if nodes == 1 else f"{nodes} quadrature nodes a dimension"
@@ -92,6 +101,14 @@ def aligned(
             failure = f"Model {place} did not converge by {one.method.upper()}."
             raise ConvergenceError(" ".join([failure, *one.notes[:1]]))
     return found, notes
+
+
+def _flat_parts(model: Model) -> set[tuple[object, ...]]:
+    return {
+        (x.factor.name, x.columns.names, x.within.index, x.within.structure.walk, x.constrained)
+        for x in model.coding.random
+        if x.within is not None and x.has_flat_part
+    }
 
 
 def _same_contrasts(a: Estimate, b: Estimate, inclusion: Inclusion | None) -> bool:

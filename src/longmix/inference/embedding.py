@@ -16,7 +16,7 @@ from longmix.covariance.blocks import VANISHED
 from longmix.design import Rows
 from longmix.inference.spans import Inclusion, coordinates, mean_inclusion, same_values
 from longmix.likelihood.chart import Chart
-from longmix.likelihood.entries import all_entries
+from longmix.likelihood.entries import marginal_entries
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.model import Model, term_blocks
 
@@ -140,7 +140,7 @@ class _Covariances:
     """V at some pairs of rows, as a function of theta, (1, q)."""
 
     def __init__(self, model: Model, rows: Rows, first: Codes, second: Codes) -> None:
-        self.model, self.parts = model, all_entries(model, rows, first, second)
+        self.model, self.parts = model, marginal_entries(model, rows, first, second)
         self.zeros = np.zeros(len(first))
 
     def values(self, theta: Array) -> Array:

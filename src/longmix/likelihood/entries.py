@@ -4,13 +4,14 @@ Pairs are two arrays of row numbers, a and b, that broadcast to some shape. Resu
 (B, ...shape), or (B, size, ...shape) for tangents, and are in working units.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from longmix.arrays import Array, Codes, Mask
+from longmix.arrays import Array, Codes, Mask, differences
 from longmix.covariance import Cholesky, Kernel, Residual, Sites
 from longmix.design import Rows
 from longmix.likelihood.model import Model
@@ -31,7 +32,9 @@ class Entries(Protocol):
 class EffectEntries:
     """z_a' D z_b, from loadings of shape (1 or B, k, ...). ``mask`` marks pairs of one level."""
 
-    def __init__(self, block: Cholesky, Za: Array, Zb: Array, mask: Mask | None = None) -> None:
+    def __init__(
+        self, block: Cholesky, Za: Array, Zb: Array, mask: Mask | Array | None = None
+    ) -> None:
         self.block, self.Za, self.Zb, self.mask = block, Za, Zb, mask
 
     @cached_property
@@ -93,6 +96,19 @@ class KernelEntries:
 
     def curvature(self, theta: Array, G: Array) -> Array:
         return self.block.curvature(theta, self.pairs, G * self.weight)
+
+
+class CentredEntries:
+    """A process's entries, less what its summing to zero takes. No solver needs these."""
+
+    def __init__(self, whole: KernelEntries, loss: Callable[[Array], Array]) -> None:
+        self.whole, self.loss = whole, loss
+
+    def values(self, theta: Array) -> Array:
+        return self.whole.values(theta) - self.loss(theta) * self.whole.weight
+
+    def tangents(self, theta: Array) -> Array:
+        return differences(self.values, theta)
 
 
 class ErrorEntries:
@@ -170,10 +186,26 @@ def all_entries(
     return found
 
 
+def marginal_entries(
+    model: Model, rows: Rows, a: Codes, b: Codes
+) -> list[Entries | CentredEntries]:
+    """``all_entries``, given that the constrained terms sum to zero."""
+    from longmix.likelihood.centring import Loss, shared
+
+    found: list[Entries | CentredEntries] = [*all_entries(model, rows, a, b)]
+    for i, (term, coded) in enumerate(zip(model.coding.random, rows.random, strict=True)):
+        whole = found[i]
+        if isinstance(whole, EffectEntries) and term.ties_levels:
+            whole.mask = shared(term, coded.group[a], coded.group[b])
+        elif isinstance(whole, KernelEntries) and term.is_centred_process:
+            found[i] = CentredEntries(whole, Loss(term, whole.block, coded, a, b))
+    return found
+
+
 def covariance_parts(model: Model, rows: Rows, theta: Array) -> list[Array]:
-    """Each of ``all_entries`` as an (n, n) matrix in the user's units, at one point."""
+    """Each of ``marginal_entries`` as an (n, n) matrix in the user's units, at one point."""
     numbers = np.arange(rows.n)
-    entries = all_entries(model, rows, numbers[:, None], numbers[None])
+    entries = marginal_entries(model, rows, numbers[:, None], numbers[None])
     pieces = zip(entries, model.split(theta[None]), strict=False)
     return [model.scale**2 * part.values(piece)[0] for part, piece in pieces]
 
@@ -188,5 +220,5 @@ def _flat(values: Array) -> Array:
     return values.reshape(*values.shape[:2], -1)
 
 
-def _masked(values: NDArray[Any], mask: Mask | None) -> NDArray[Any]:
+def _masked(values: NDArray[Any], mask: Mask | Array | None) -> NDArray[Any]:
     return values if mask is None else values * mask

@@ -65,7 +65,7 @@ class Vine:
 
 def vine_for(block: Block, free: Mask) -> Vine | None:
     """For three or more correlated effects, if all held correlations share one of them."""
-    if not isinstance(block, Cholesky) or block.size <= block.k + 1:
+    if not isinstance(block, Cholesky) or block.k < 3 * block.sets:
         return None
     pairs = np.array([block.rows, block.columns])[:, block.k :]
     held = pairs[:, ~free[block.k :]]

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from longmix.covariance import Block, Cholesky, Kernel, Parameter, Residual, Sites
+from longmix.covariance import Block, Cholesky, Kernel, Parameter, Residual, Sites, Structure
 from longmix.errors import ModelError
 from longmix.likelihood.model import Model
 from longmix.posterior.coefficients import WIDTH
@@ -16,6 +16,7 @@ from longmix.posterior.coordinates import (
     BlockPrior,
     Coordinate,
     Exchangeable,
+    Folded,
     ThresholdPrior,
     WishartPrior,
     partial_priors,
@@ -51,8 +52,16 @@ def block_prior(model: Model, block: Block, stated: Stated, spread: float) -> Bl
     for place, m in matrices:
         prior = _stated_correlation(block.parameters[place], stated)
         found |= dict(enumerate(_partials(prior, m, stated), place.start))
-    if isinstance(kernel, Kernel) and kernel.structure.exchangeable:
-        found = {j: _exchangeable(one, kernel) for j, one in found.items()}
+    for j in np.flatnonzero(~kernel.is_sd).tolist() if isinstance(kernel, Kernel) else ():
+        assert isinstance(kernel, Kernel)
+        structure = kernel.structures[j // kernel.width]
+        if structure.exchangeable:
+            found[j] = _exchangeable(found[j], structure)
+        elif structure.mirror is not None and structure.markov:
+            one = found[j]
+            found[j] = Coordinate(
+                Folded(one.prior, one.kind), "proportion", True, f"{one.text}, without its sign"
+            )
     return BlockPrior(block, tuple(found[j] for j in range(block.size)), matrices)
 
 
@@ -68,11 +77,11 @@ def with_stated_priors(prior: BlockPrior, stated: Stated) -> list[str]:
     return [name for name, found in given.items() if found or covers_all]
 
 
-def _exchangeable(coordinate: Coordinate, kernel: Kernel) -> Coordinate:
+def _exchangeable(coordinate: Coordinate, structure: Structure) -> Coordinate:
     """A prior for all of (-1, 1), on the part that a correlation shared by all pairs can reach."""
     if not (coordinate.natural and coordinate.kind == "correlation"):
         return coordinate
-    low = float(kernel.structure.natural(np.full((1, 1), -np.inf))[0, 0])
+    low = float(structure.natural(np.full((1, 1), -np.inf))[0, 0])
     if low == -1:
         return coordinate
     prior, neutral = (Exchangeable.normalised(x, low) for x in (coordinate.prior, Flat()))
@@ -83,16 +92,18 @@ def _for_effects(block: Cholesky, stated: Stated, spread: float, scale: float) -
     k, correlated = block.k, block.size > block.k
     sds = [_find(parameter, stated) for parameter in block.parameters[:k]]
     correlation = _stated_correlation(block.parameters[k:], stated) if correlated else None
-    matrices = ((slice(k, block.size), k),) if correlated else ()
+    m = k // block.sets
+    pairs = m * (m - 1) // 2
+    matrices = tuple((slice(j, j + pairs), m) for j in range(k, block.size, pairs or 1))
     given = [prior for prior in (*sds, correlation) if prior is not None]
-    if correlated and (wishart := _wishart(block, given, stated)):
+    if correlated and block.sets == 1 and (wishart := _wishart(block, given, stated)):
         joint = Coordinate(wishart, "sd", True, f"{wishart} on the precision matrix")
         partials = [replace(c, prior=wishart, text=joint.text) for c in _partials(None, k, stated)]
         return WishartPrior(block, (*[joint] * k, *partials), matrices)
     if given or stated.inla:
         view, scales, remark = block, spread * np.linalg.norm(block.basis, axis=1), ""
     else:
-        view = Cholesky(block.name, block.effects, scale * np.eye(k), not correlated)
+        view = Cholesky(block.name, block.effects, scale * np.eye(k), True, m)
         plain = block.effects == ("Intercept",)
         scales, remark = np.full(k, spread * scale), "" if plain else ", standardised"
     coordinates = []
@@ -103,7 +114,7 @@ def _for_effects(block: Cholesky, stated: Stated, spread: float, scale: float) -
         text = f"{default}{remark} (default)" if chosen is default else coordinate.text
         coordinates.append(replace(coordinate, text=text))
     if correlated:
-        coordinates += _partials(correlation, k, stated, remark)
+        coordinates += _partials(correlation, m, stated, remark) * block.sets
     return BlockPrior(view, tuple(coordinates), matrices)
 
 

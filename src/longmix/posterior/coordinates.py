@@ -84,6 +84,23 @@ class Exchangeable(Prior):
         return self.prior.log_density(ratio / 2, kind) + moving - ratio - self.log_mass
 
 
+@dataclass(frozen=True)
+class Folded(Prior):
+    """The prior of |rho|, on its logit, from that of a coordinate atanh(rho) of some ``kind``."""
+
+    kinds = ("proportion",)
+    prior: Prior
+    kind: str
+
+    def __post_init__(self) -> None:
+        """Its numbers are not the user's."""
+
+    def log_density(self, x: Array, kind: str) -> Array:
+        twice = np.logaddexp(0, x + np.log(2))
+        sides = (self.prior.log_density(sign * twice / 2, self.kind) for sign in (1, -1))
+        return np.logaddexp(*sides) + x - twice
+
+
 @dataclass(frozen=True, eq=False)
 class BlockPrior:
     """``view`` has the block's theta, and the natural parameters that the coordinates link."""

@@ -90,7 +90,8 @@ def _effects(model: Model, place: int) -> Markup:
         return _html("{} ~ N(0, {});{}{}", b, _symbol("D", letter), correlated, ending)
     if len(term.columns.names) == 1 and not model.means:
         return _html("{} ~ N(0, {}<sup>2</sup>){}", b, _symbol("σ", letter), ending)
-    shape = "diagonal" if term.independent else "unstructured"
+    apart = "block diagonal by effect" if model.means else "diagonal"
+    shape = apart if term.independent else "unstructured"
     return _html("{} ~ N(0, {}), {}{}", b, _symbol("D", letter), shape, ending)
 
 

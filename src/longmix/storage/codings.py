@@ -178,6 +178,8 @@ def _within_record(within: Within | None, nobs: int) -> Record | None:
         "typical_gap": occasions.gap,
         "extent": occasions.extent,
         "most_occasions": occasions.largest,
+        "even_lags": occasions.even,
+        "of_levels": occasions.levels,
     }
 
 
@@ -209,6 +211,8 @@ def _within(typed: Structured, factor: Factor, x: Record) -> Within:
         largest=x["most_occasions"],
         gap=x["typical_gap"],
         extent=x["extent"],
+        even=x.get("even_lags", False),
+        levels=tuple(map(tuple, x.get("of_levels", ()))),
     )
     structure = checked_structure(typed, residual=False)
     return Within(

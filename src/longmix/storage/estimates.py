@@ -97,7 +97,7 @@ def _likelihood(design: Design, record: Record) -> Any:
 
 def _working_record(equations: Equations) -> Record:
     working = equations.working
-    natural = equations.block.kernel.structure.natural(working.alpha)
+    natural = equations.block.kernel.by_level("natural", working.alpha)
     return {
         "values": working.alpha,
         "natural": natural.tolist(),

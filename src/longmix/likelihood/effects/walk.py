@@ -28,7 +28,10 @@ _MOST_WITHOUT_KNOTS = 100
 
 
 class Walk(Prior):
-    def __init__(self, block: Kernel, term: TermRows, start: int, constrained: bool) -> None:
+    def __init__(
+        self, block: Kernel, term: TermRows, start: int, constrained: bool, unit: float
+    ) -> None:
+        """``unit`` over sqrt(2 pi) is the flat prior's density in working units."""
         assert term.sites is not None
         self.block = block
         self.levels, group = renumber(term.group)
@@ -36,6 +39,7 @@ class Walk(Prior):
         m = self.steps = round(block.structure.occasions.extent) + 1
         count = len(self.levels)
         self._check_size(count)
+        self.flat_logdet = -2 * (d - constrained) * np.log(unit)
         self.by = np.zeros(count, int)
         self.by[group] = 0 if term.sites.by is None else term.sites.by
         self.band = (Knots if d == 2 and m > _MOST_WITHOUT_KNOTS else Ends)(start, d, m, count)
@@ -108,7 +112,7 @@ class WalkAt(PriorAt):
         band = (prior.band.values / self.variance[..., None]).reshape(len(theta), -1)
         self.entries = np.hstack([band, np.tile(prior.weights, (len(theta), 1))])
         self.roots = [None] * len(prior.sets)
-        self.logdet = prior.length * log_variance - prior.band.logdet
+        self.logdet = prior.length * log_variance - prior.band.logdet + prior.flat_logdet
 
     def times(self, a: Array) -> Array:
         return self._scaled_product(self.variance[:, None], a)

@@ -15,7 +15,7 @@ from longmix.likelihood.gaussian.criterion import Criterion, Profile
 from longmix.likelihood.gaussian.part import Part, deviations
 from longmix.likelihood.gaussian.search import search
 from longmix.likelihood.gaussian.solver import Derivatives
-from longmix.likelihood.model import Model, residual_block, term_blocks
+from longmix.likelihood.model import Model, outermost_rows, residual_block, term_blocks
 from longmix.likelihood.optimiser import Evaluation
 from longmix.parallel import add_up
 
@@ -40,7 +40,9 @@ class GaussianLikelihood:
         self.design, self.method = design, method
         self.origin, scale, typical_weight = _standardisation(design)
         coding = design.coding
-        residual = residual_block(coding, scale, typical_weight)
+        residual = residual_block(
+            coding, scale, typical_weight, outermost_rows(design, "dispersion")
+        )
         family = get_family("gaussian")
         self.model = Model(coding, family, term_blocks(coding, scale), (residual,), scale)
         self.parts = design.parts.transform(Part, self.model, self.origin)
@@ -70,6 +72,9 @@ class GaussianLikelihood:
         n, scale = (self.design.nobs, self.model.scale) if n is None else (n, scale)
         basis = self.design.coding.fixed.basis
         jacobian = np.log(np.abs(np.diag(basis))).sum() if restricted else 0.0
+        # The deviance has the walks' flat priors in the units of the model's own response.
+        flat = sum(term.flat_size * term.factor.size for term in self.design.coding.random)
+        jacobian += flat * np.log(scale / self.model.scale)
         return (n - len(basis) if restricted else n) * (LOG_2PI / 2 + np.log(scale)) - jacobian
 
     def profile(self, theta: Array, criterion: Criterion, members: Codes | None = None) -> Profile:

@@ -135,7 +135,7 @@ def _batch(Y: Array, template: GaussianLikelihood, quick: bool) -> Maxima:
     search = climber.plainest if quick else climber.highest
     found = search(moment_start(part), thinned=thinned)
     sharp = is_sharp(found)
-    theta = settled(model, found)
+    theta = model.folded(settled(model, found))
     profile, derivatives = likelihood.derivatives(theta, criterion, np.arange(len(Y)))
     information, gradient = criterion.hessian(profile, derivatives) / 2, derivatives.gradient / 2
     step = newton_step(information[sharp], gradient[sharp])

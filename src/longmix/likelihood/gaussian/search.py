@@ -57,7 +57,7 @@ def search(
         regular = _beside_spike(climber, first, found)
         found = regular or found
         theta = (chart.theta(found.x) if constraint.hold else settled(model, found))[0]
-        theta = _lifted(climber, theta)
+        theta = model.folded(_lifted(climber, theta)[None], chart.free)[0]
         profile, gradient = _solution(climber, theta)
         endless = _endless(climber, theta, profile)
     # A latent process can stand in for the residual, and the likelihood then stays finite.

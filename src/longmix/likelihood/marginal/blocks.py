@@ -9,6 +9,7 @@ import numpy as np
 
 from longmix.arrays import Array
 from longmix.covariance import Block, Parameter
+from longmix.covariance.blocks import undetermined
 from longmix.design.records import Columns, Rows
 from longmix.families import Family
 
@@ -39,12 +40,16 @@ class PredictorBlock(Block):
 
 
 class Regression(PredictorBlock):
-    """One predictor, centre + T theta, for working columns T whose first is all ones."""
+    """One predictor, centre + T theta, for working columns T whose first is all ones.
 
-    def __init__(self, columns: Columns | None, centre: float) -> None:
+    ``outermost`` has rows of T, among them the most extreme.
+    """
+
+    def __init__(self, columns: Columns | None, centre: float, outermost: Array | None) -> None:
         self.names = ("Intercept",) if columns is None else columns.names
         self.basis = np.eye(1) if columns is None else columns.basis
         self.shift = centre * np.eye(len(self.names))[0]
+        self.outermost = np.eye(1, len(self.names)) if outermost is None else outermost
 
     def start(self) -> Array:
         return np.zeros(self.size)
@@ -61,6 +66,12 @@ class Regression(PredictorBlock):
     def row_scores(self, theta: Array, columns: Array | None, slopes: Array) -> Array:
         return slopes if columns is None else slopes * columns
 
+    def _escapes(self, theta: Array, low: float, high: float) -> bool:
+        """Whether some coefficient rests wholly on rows whose predictor is beyond these limits."""
+        values = self.outermost @ theta
+        inside = (low < values) & (values < high)
+        return not inside.all() and bool(undetermined(self.outermost[inside], self.basis).any())
+
 
 class Dispersion(Regression):
     """The family's dispersion where the written columns are zero, then slopes of its log.
@@ -69,9 +80,14 @@ class Dispersion(Regression):
     """
 
     def __init__(
-        self, family: Family, columns: Columns | None, centre: float, typical: float
+        self,
+        family: Family,
+        columns: Columns | None,
+        centre: float,
+        typical: float,
+        outermost: Array | None = None,
     ) -> None:
-        super().__init__(columns, centre)
+        super().__init__(columns, centre, outermost)
         assert family.dispersion is not None
         self.limit, self.edge = family.limit, np.log1p(abs(typical)) + _NEGLIGIBLE - centre
         first = (
@@ -95,10 +111,11 @@ class Dispersion(Regression):
         return super().working(np.hstack([first, values[:, 1:]]))
 
     def boundary(self, theta: Array, reference: float) -> dict[str, str]:
-        if self.limit is None or theta[0] + np.linalg.norm(theta[1:]) < self.edge:
+        far = theta[0] + np.linalg.norm(theta[1:]) >= self.edge
+        if self.limit is None or not (far or self._escapes(theta, -np.inf, self.edge)):
             return {}
         name = self.parameters[0].name
-        if theta[0] - np.linalg.norm(theta[1:]) > self.edge:
+        if (self.outermost @ theta).min() > self.edge:
             text = (
                 f"There is no overdispersion: {name} is infinite, which is family={self.limit!r}."
             )
@@ -110,8 +127,8 @@ class Dispersion(Regression):
 class Inflation(Regression):
     """Coefficients of the logit of a structural zero."""
 
-    def __init__(self, columns: Columns | None) -> None:
-        super().__init__(columns, centre=-2.0)
+    def __init__(self, columns: Columns | None, outermost: Array | None = None) -> None:
+        super().__init__(columns, -2.0, outermost)
         self.parameters = tuple(
             Parameter(f"zero_inflation({name})", "real", "inflation") for name in self.names
         )
@@ -121,12 +138,12 @@ class Inflation(Regression):
 
     def boundary(self, theta: Array, reference: float) -> dict[str, str]:
         spread = np.linalg.norm(theta[1:])
-        if theta[0] - spread > -_NEGLIGIBLE:
+        if theta[0] - spread > -_NEGLIGIBLE and not self._escapes(theta, -_NEGLIGIBLE, _NEGLIGIBLE):
             return {}
         # A step may lie far out along a covariate, with structural zeros beyond it.
         text = (
             "There are no excess zeros: the probability of a structural zero is zero."
-            if theta[0] + 4 * spread < -_NEGLIGIBLE
+            if (self.outermost @ theta).max() < -_NEGLIGIBLE
             else "The probability of a structural zero is 0 or 1 in some rows."
         )
         return dict.fromkeys((parameter.name for parameter in self.parameters), text)

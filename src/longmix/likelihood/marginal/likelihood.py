@@ -99,7 +99,7 @@ class MarginalLikelihood:
                     found, moved = self._search(climber, self._guesses(), ladder)
             if not np.isfinite(found.value):
                 raise refusals.nowhere(self.model, constraint)
-            found = on_boundary(climber, found)
+            found = _unsigned(climber, on_boundary(climber, found))
             estimate = self._estimate(climber, found, constraint)
             if endless := diagnosis.without_maximum(self, estimate):
                 return replace(estimate, converged=False, notes=(endless,))
@@ -242,6 +242,20 @@ class MarginalLikelihood:
                 "approximate. Very large variances do this, as when few units' responses vary."
             ]
         return diagnosis.poor_laplace(self, estimate.theta) if estimate.nodes == 1 else []
+
+
+def _unsigned(climber: Climber, found: Summit) -> Summit:
+    """The same summit, with signs that the data leave open made positive."""
+    theta = climber.x(found.point)[climber.surface.lead :]
+    folded = climber.model.folded(theta[None], climber.chart.free)[0]
+    if not found.converged or (folded == theta).all():
+        return found
+    signs = np.where(folded == theta, 1.0, -1.0)[climber.chart.free]
+    signs = np.append(np.ones(climber.lead), signs)
+    hessian = found.hessian * np.outer(signs, signs)
+    return replace(
+        found, point=found.point * signs, gradient=found.gradient * signs, hessian=hessian
+    )
 
 
 def _ranked(surface: Surface, points: list[Array]) -> list[Array]:

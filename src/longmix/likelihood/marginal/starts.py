@@ -10,7 +10,7 @@ from longmix.design import Design, Rows
 from longmix.families import CATEGORICAL, Family, get_family
 from longmix.likelihood.marginal.blocks import CutPoints, Dispersion, Inflation
 from longmix.likelihood.marginal.refusals import check_pairings
-from longmix.likelihood.model import Model, term_blocks
+from longmix.likelihood.model import Model, outermost_rows, term_blocks
 from longmix.parallel import add_up
 
 
@@ -68,11 +68,12 @@ def build_model(design: Design, seen: Outline) -> Model:
     if family.dispersion is not None:
         centre = family.match_dispersion(seen.mean, max(seen.variance, 1e-300) * seen.precision)
         typical = max(abs(seen.mean), seen.largest_trials)
-        others.append(Dispersion(family, coding.dispersion, centre, typical))
+        outermost = outermost_rows(design, "dispersion")
+        others.append(Dispersion(family, coding.dispersion, centre, typical, outermost))
     if family.support == "ordinal":
         others.append(CutPoints(coding.response.categories, family.link(seen.shares.cumsum()[:-1])))
     if family.inflated:
-        others.append(Inflation(coding.zero_inflation))
+        others.append(Inflation(coding.zero_inflation, outermost_rows(design, "zero_inflation")))
     scale = _scale(family, seen)
     means = family.mean_labels(coding.response.categories)
     return Model(coding, family, term_blocks(coding, scale, means), tuple(others), scale)

@@ -143,7 +143,9 @@ class GeeState(FitState):
             model, kernel, working = self.model, equations.block.kernel, equations.working
             pairs = zip(kernel.parameters, kernel.is_sd, strict=True)
             names = [parameter.name for parameter, is_sd in pairs if not is_sd]
-            values = dict(zip(names, kernel.structure.natural(working.alpha).ravel(), strict=True))
+            values = dict(
+                zip(names, kernel.by_level("natural", working.alpha).ravel(), strict=True)
+            )
             names = model.parameter_names
             values |= zip(names, model.natural(self.estimate.theta[None])[0], strict=True)
             if model.family.discrete:
