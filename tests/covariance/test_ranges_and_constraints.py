@@ -6,10 +6,8 @@ import pytest
 from scipy import stats
 
 import longmix as lx
-from longmix.design import building
 from longmix.posterior.coordinates import Folded
 from longmix.priors import Normal
-from longmix.storage.designs import _as_fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::longmix.errors.LongmixWarning")
 
@@ -206,22 +204,3 @@ def test_double_bars_leave_a_multinomials_copies_correlated():
         for ref, term in terms.items()
     ]
     np.testing.assert_allclose([fit.loglik for fit in fits], fits[2].loglik, atol=1e-4)
-
-
-def test_results_fitted_under_earlier_definitions_still_open(monkeypatch, tmp_path):
-    def earlier(*arguments, learn=building.learn):
-        return _as_fitted(learn(*arguments), {})
-
-    with monkeypatch.context() as patch:
-        patch.setattr(building, "learn", earlier)
-        arms = pd.concat(unequal_arms(), ignore_index=True)
-        fits = [
-            lx.fit(WALK, series(range(6), 5, halving).assign(y=lambda d: 9 * d["y"])),
-            lx.fit("y ~ arm", arms, residual="cs(1 | id, by=arm)"),
-            lx.fit("c ~ 1 + (1 || id)", choices(), family="multinomial", quadrature=1),
-        ]
-    assert fits[1].singular and len(fits[2].parameters) == 2
-    for number, fit in enumerate(fits):
-        fit.save(tmp_path / f"{number}.longmix")
-        opened = lx.load(tmp_path / f"{number}.longmix")
-        pd.testing.assert_frame_equal(opened.parameters, fit.parameters)

@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose
 
 import longmix as lx
 from longmix.design import Spec, build
-from longmix.storage.designs import design_record, restored_design
 
 
 def through_parquet(read):
@@ -147,11 +146,3 @@ def test_a_zoned_time_is_read_as_in_the_fit(trial, hours, tmp_path):
     for model in (fit, *map(lx.load, tmp_path.iterdir())):
         for new in (data[:1], data[:1].assign(t=data.t[:1].dt.tz_convert("Europe/Paris"))):
             assert_allclose(model.predict(new), fit.fitted[:1])
-
-
-def test_a_file_that_lists_no_zones_holds_its_times_in_utc(trial):
-    start = pd.Timestamp("2024-01-01", tz="Asia/Tokyo")
-    design = build(Spec("y ~ t"), trial.assign(t=start + pd.to_timedelta(6 * trial.week, "h")))
-    record = design_record(None, design, rows=True)
-    del record["data"]["clocks"]
-    assert_allclose(restored_design(record).coding.apply(design.frame[:1]).X, design.rows.X[:1])

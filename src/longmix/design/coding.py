@@ -49,8 +49,6 @@ class Coding:
     plan: Plan
     learnt: Learnt
     clocks: Clocks = field(default_factory=dict)
-    revision: int = 1
-    """0 for a saved result that was fitted under earlier definitions, which it keeps."""
 
     @property
     def support(self) -> str:

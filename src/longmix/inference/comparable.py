@@ -83,13 +83,10 @@ def aligned(
     elif any(one.method == "reml" for one in estimates):
         notes.append("REML fits were refitted by ML, since their likelihoods are not comparable.")
     flat = [_flat_parts(one.model) for one in estimates]
-    earlier = any(not one.model.coding.revision for one in estimates)
-    if any(flat) and (earlier or any(own != flat[0] for own in flat)):
+    if any(own != flat[0] for own in flat):
         notes.append(
             "A walk's trend or level has a flat prior that the models do not share, so their "
             "log-likelihoods, AICs and BICs have no common constant and cannot be compared."
-            + " Fit the saved ones again."
-            * earlier
         )
     nodes = _common_nodes(estimates)
     if any(one.nodes not in (None, nodes) for one in estimates):

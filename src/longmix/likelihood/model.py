@@ -190,8 +190,7 @@ def term_blocks(
     ``means`` labels the linear predictors of a family that has several. Each then has its own
     copy of an ordinary term's effects, one copy after another, and the copies are correlated.
     """
-    copies = max(len(means), 1) if coding.revision else 1
-    blocks = tuple(_term_block(term, scale, means, copies) for term in coding.random)
+    blocks = tuple(_term_block(term, scale, means) for term in coding.random)
     _tell_apart(blocks, coding.random)
     return blocks
 
@@ -212,18 +211,11 @@ def _tell_apart(blocks: Sequence[Cholesky | Kernel], terms: Sequence[RandomTerm]
         )
 
 
-def _term_block(
-    term: RandomTerm, scale: float, means: Sequence[str], copies: int
-) -> Cholesky | Kernel:
+def _term_block(term: RandomTerm, scale: float, means: Sequence[str]) -> Cholesky | Kernel:
     names, basis = term.columns.names, scale * term.columns.basis
     if term.within is None:
-        return Cholesky(
-            term.name,
-            for_each_mean(names, means),
-            _for_each(basis, means),
-            term.independent,
-            copies,
-        )
+        effects, copies = for_each_mean(names, means), len(means) or 1
+        return Cholesky(term.name, effects, _for_each(basis, means), term.independent, copies)
     index = index_name(term.within)
     owner = [*dict.fromkeys([term.name, index]), *(n for n in names if n != "Intercept")]
     return Kernel(

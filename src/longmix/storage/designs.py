@@ -1,13 +1,11 @@
 """The model as it was typed, with its rows or else with what it learnt from them."""
 
 from dataclasses import replace
-from datetime import UTC
 
 import numpy as np
-import pandas as pd
 
 from longmix.covariance import Block, Residual
-from longmix.design import Coding, Design, Spec, Within, build
+from longmix.design import Coding, Design, Spec, build
 from longmix.design.clocks import Clocks
 from longmix.design.table import label_text
 from longmix.errors import ModelError
@@ -52,7 +50,6 @@ def design_record(model: Model, design: Design, rows: bool) -> Record:
             "units_dropped": list(design.dropped_units.items()),
             "notes": design.notes,
             "warnings": design.warnings,
-            "revision": coding.revision,
         },
     }
     if coding.clocks:
@@ -84,32 +81,11 @@ def restored_design(record: Record) -> Design:
     clocks: Clocks = {name: None if zone is None else restored_zone(zone) for name, zone in zones}
     if "rows" in record:
         design = build(spec, restored_rows(record["rows"]))
-        coding = replace(_as_fitted(design.coding, data), clocks=clocks or _unlisted_clocks(design))
+        coding = replace(design.coding, clocks=clocks or design.coding.clocks)
         return replace(design, coding=coding, **remarks)
     counts = data["rows_used"], data["rows_dropped"], dict(data["units_dropped"])
-    coding = replace(_as_fitted(restored_coding(spec, record["coding"]), data), clocks=clocks)
+    coding = replace(restored_coding(spec, record["coding"]), clocks=clocks)
     return DesignWithoutRows(coding, NoChunks(), *counts, products=data.get("products"), **remarks)
-
-
-def _as_fitted(coding: Coding, data: Record) -> Coding:
-    """In revision 0, a correlation's range depends neither on its level nor on the lags."""
-    if data.get("revision"):
-        return coding
-
-    def pooled(within: Within | None) -> Within | None:
-        if within is None:
-            return None
-        occasions = replace(within.structure.occasions, even=False, levels=())
-        return replace(within, structure=replace(within.structure, occasions=occasions))
-
-    random = tuple(replace(term, within=pooled(term.within)) for term in coding.random)
-    return replace(coding, random=random, residual=pooled(coding.residual), revision=0)
-
-
-def _unlisted_clocks(design: Design) -> Clocks:
-    """A file that lists none holds zoned times in UTC, unless they were all local midnights."""
-    times = {name: pd.DatetimeIndex(design.frame[name]).dropna() for name in design.coding.clocks}
-    return {name: x.tz if x.is_normalized else UTC for name, x in times.items()}
 
 
 def model_without_rows(design: Design, record: Record) -> Model:

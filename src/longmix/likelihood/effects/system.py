@@ -50,9 +50,7 @@ class System:
         """One for each random term."""
         self.size = 0
         for block, term, coded in zip(model.terms, model.coding.random, rows.random, strict=True):
-            self.priors.append(
-                _prior(block, coded, self.size, term.constrained, dense, model.coding.revision)
-            )
+            self.priors.append(_prior(block, coded, self.size, term.constrained, dense))
             self.size = self.priors[-1].sets[-1].stop
         self.places = model.slices[: len(model.terms)]
         self.q = sum(block.size for block in model.terms)
@@ -150,20 +148,13 @@ class Factored:
 
 
 def _prior(
-    block: Cholesky | Kernel,
-    term: TermRows,
-    start: int,
-    constrained: bool,
-    dense: bool,
-    revision: int,
+    block: Cholesky | Kernel, term: TermRows, start: int, constrained: bool, dense: bool
 ) -> Prior:
     prior: Prior
     if isinstance(block, Cholesky):
         prior = Ordinary(block, term, start)
     elif block.structure.walk:
-        return Walk(
-            block, term, start, constrained, np.sqrt(2 * np.pi) * block.scale if revision else 1.0
-        )
+        return Walk(block, term, start, constrained)
     else:
         slots = Slots(term)
         banded = block.structure.markov and np.diff(slots.bounds).max() >= _SHORTEST_BAND

@@ -28,10 +28,7 @@ _MOST_WITHOUT_KNOTS = 100
 
 
 class Walk(Prior):
-    def __init__(
-        self, block: Kernel, term: TermRows, start: int, constrained: bool, unit: float
-    ) -> None:
-        """``unit`` over sqrt(2 pi) is the flat prior's density in working units."""
+    def __init__(self, block: Kernel, term: TermRows, start: int, constrained: bool) -> None:
         assert term.sites is not None
         self.block = block
         self.levels, group = renumber(term.group)
@@ -39,7 +36,8 @@ class Walk(Prior):
         m = self.steps = round(block.structure.occasions.extent) + 1
         count = len(self.levels)
         self._check_size(count)
-        self.flat_logdet = -2 * (d - constrained) * np.log(unit)
+        # The flat prior has a density of 1 in the user's units.
+        self.flat_logdet = -(d - constrained) * np.log(2 * np.pi * block.scale**2)
         self.by = np.zeros(count, int)
         self.by[group] = 0 if term.sites.by is None else term.sites.by
         self.band = (Knots if d == 2 and m > _MOST_WITHOUT_KNOTS else Ends)(start, d, m, count)
