@@ -85,7 +85,8 @@ def _left_over(rows: Rows, coding: Coding, factor: Factor, effects: bool) -> Arr
     pairs = zip(coding.random, rows.random, strict=True)
     own = [t.Z.T for term, t in pairs if term.factor.name == factor.name and t.Z is not None]
     Z, total = np.vstack(own if effects and own else [ones]), np.zeros(())
-    for some in slabs(group, rows.X.size // _SLAB_CELLS + 1):
+    # A few columns take less time whole than to sort into slabs.
+    for some in slabs(group, min(rows.X.size // _SLAB_CELLS, rows.X.shape[1] ** 2 // 50)):
         columns = (column[some] for column in (ones, *rows.X.T))
         left = np.array([*residuals_within(columns, Z[:, some], group[some] - group[some].min())])
         total = total + left @ left.T

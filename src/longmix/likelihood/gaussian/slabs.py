@@ -11,7 +11,7 @@ from longmix.likelihood.gaussian.general import GeneralSolver
 from longmix.likelihood.gaussian.patterns import occasion_runs
 from longmix.likelihood.gaussian.solver import Derivatives
 from longmix.likelihood.model import Model
-from longmix.linalg.panels import slabs
+from longmix.linalg.panels import find_runs, slabs
 from longmix.parallel import add_up, map_threads
 
 _SLAB_ROWS = 2**15
@@ -19,6 +19,7 @@ _SLAB_ROWS = 2**15
 _SCALAR_SLAB_ROWS = 2**17
 # Rows times columns, where V^-1 is applied to all of them.
 _SLAB_CELLS = 2**18
+_WIDE = 12
 
 
 def slab_solver(model: Model, rows: Rows, outer: Codes, F: Sequence[Array]) -> "SlabSolver | None":
@@ -34,7 +35,13 @@ def slab_solver(model: Model, rows: Rows, outer: Codes, F: Sequence[Array]) -> "
 def row_solver(model: Model, rows: Rows, outer: Codes, F: Sequence[Array]) -> "SlabSolver | None":
     """For results with a value a row, if the rows fill several slabs."""
     count = round(rows.n / np.clip(_SLAB_CELLS / len(F), _SLAB_ROWS / 4, _SLAB_ROWS))
-    return SlabSolver(model, rows, outer, F, count) if count > 1 else None
+    assert model.residual is not None
+    # A few columns with plain errors take less time to solve than to sort.
+    if count < 2 or (
+        model.residual.scalar and len(F) < _WIDE and find_runs(outer).order is not None
+    ):
+        return None
+    return SlabSolver(model, rows, outer, F, count)
 
 
 class SlabSolver:
