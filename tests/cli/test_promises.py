@@ -203,3 +203,11 @@ def test_a_row_without_trials_has_no_successes():
         "cbind(y, n-y) ~ 1", data, family="binomial", coef={"Intercept": 30}, seed=1
     )
     assert drawn.y.tolist() == data.n.tolist()
+
+
+def test_a_failed_response_counts_rows_as_the_file_does(run, sleep, tmp_path):
+    counts = sleep.assign(good=sleep.Days, bad=sleep.Days.mask(sleep.index == 9, -1))
+    counts.to_csv(tmp_path / "d.csv", index=False)
+    assert "row 11" in run('fit d.csv "bad ~ late" --family poisson').err
+    many = run('fit d.csv "~ late" --family poisson --responses good --responses bad --json')
+    assert "row 11" in many.json["errors"]["bad"]

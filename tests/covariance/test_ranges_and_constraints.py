@@ -43,7 +43,8 @@ def test_a_walks_flat_trend_has_a_density_of_one():
         -(5 * each + (r * np.linalg.solve(V, r)).sum()) / 2, abs=1e-3
     )
     other = lx.fit(WALK.replace("rw2", "rw1"), data, method="ml")
-    assert "common constant" in " ".join(str(lx.compare(fit, other)).split())
+    with pytest.raises(lx.ModelError, match="common constant"):
+        lx.compare(fit, other)
 
 
 def test_a_line_that_the_flat_trend_absorbs_leaves_the_marginal_likelihood():
@@ -204,3 +205,16 @@ def test_double_bars_leave_a_multinomials_copies_correlated():
         for ref, term in terms.items()
     ]
     np.testing.assert_allclose([fit.loglik for fit in fits], fits[2].loglik, atol=1e-4)
+
+
+def test_a_small_cell_of_the_dispersion_model_is_no_boundary():
+    rng, n = np.random.default_rng(2), 3000
+    shares = rng.dirichlet(np.full(12, 2.0))
+    data = {
+        "g": rng.choice(list("abcdefghijkl"), n, p=shares),
+        "arm": rng.choice(["A", "B"], n),
+        "h": rng.choice(["n", "y"], n, p=[0.1, 0.9]),
+        "x": rng.normal(size=n),
+        "y": rng.normal(size=n),
+    }
+    assert not lx.fit("y ~ x", data, dispersion="~ g * arm * h").singular

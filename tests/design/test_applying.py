@@ -1,5 +1,6 @@
 import pickle
 import random
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -70,7 +71,8 @@ def test_an_unseen_unit_has_its_own_mean(trial):
 def test_chunks_give_the_same_design(trial):
     trial.loc[100:104, "y"] = np.nan
     pieces = (trial[:5], trial[5:10], trial[:0], trial[10:35], trial[35:])
-    whole, split = build(RICH, trial), build_chunks(RICH, LocalChunks(pieces))
+    spec = replace(RICH, formula=RICH.formula.replace("site:arm", "arm:id"))
+    whole, split = build(spec, trial), build_chunks(spec, LocalChunks(pieces))
     assert_allclose(np.vstack([rows.X for rows in split.parts.items]), whole.rows.X, atol=1e-10)
     for term in range(2):
         groups = np.concatenate([rows.random[term].group for rows in split.parts.items])

@@ -151,3 +151,12 @@ def test_type_2_tests_count_every_copy_even_without_the_rows(tmp_path):
     table.save(tmp_path / "fit.longmix", rows=False)
     for fit in table, lx.load(tmp_path / "fit.longmix"):
         assert_same(fit.anova(type=2), rows.anova(type=2))
+
+
+def test_a_gee_takes_weights_as_precisions_throughout():
+    data = lx.datasets.load("sleepstudy")
+    data = data.assign(y=data.Reaction.round(), w=1 + data.Days % 3)
+    fit = lx.gee("y ~ Days", data, family="poisson", working="cs(1 | Subject)", weights="w")
+    assert not fit._model.frequency_weights
+    expected = (data.y - fit.fitted) * np.sqrt(data.w / fit.fitted)
+    assert np.ptp(fit.residuals("pearson") / expected) < 1e-8

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -93,12 +93,21 @@ class Needs:
 @contextmanager
 def opened(data: str, reading: Reading, needs: Needs) -> Iterator["pd.DataFrame"]:
     """The table that DATA names. Errors in its use count rows as the file does."""
-    table, rows = _load(data, reading, needs)
-    try:
+    with numbered(data, reading, needs) as (table, _):
         yield table
+
+
+@contextmanager
+def numbered(
+    data: str, reading: Reading, needs: Needs
+) -> Iterator[tuple["pd.DataFrame", Callable[[str], str]]]:
+    """The same, with the function that recounts rows, for messages that are kept and not raised."""
+    table, rows = _load(data, reading, needs)
+    recounted = partial(re.sub, r"the row with index (\d+)", lambda x: f"row {rows[int(x[1])]}")
+    try:
+        yield table, recounted
     except LongmixError as error:
-        pattern = r"the row with index (\d+)"
-        error.args = (re.sub(pattern, lambda x: f"row {rows[int(x[1])]}", str(error)),)
+        error.args = (recounted(str(error)),)
         raise
 
 

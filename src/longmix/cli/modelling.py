@@ -7,7 +7,7 @@ import typer
 
 import longmix as lx
 from longmix.cli.declaring import Text, Texts
-from longmix.cli.inputs import Data, Reading, opened, responses_in
+from longmix.cli.inputs import Data, Reading, numbered, opened, responses_in
 from longmix.cli.models import (
     Coverage,
     Estimation,
@@ -92,12 +92,13 @@ def fit(
         _refuse("--responses", confint=confint, **others, report=keeping.report)
         printing.check(data, ["coefficients"], keeping.save)
         needs = replace(needs, patterns=responses)
-        with opened(data, reading, needs) as table:
+        with numbered(data, reading, needs) as (table, recounted):
             chosen = responses_in(table, needs)
             many = lx.fit_many(formula, table, responses=chosen, **arguments, **given(n_jobs=jobs))
             if not many.converged.any():
                 raise DataError(f"No response could be fitted. {chosen[0]}: {many.errors.iloc[0]}")
         keeping.keep(many)
+        many.failures = {place: recounted(text) for place, text in many.failures.items()}
         tables = {"coefficients": many.flat_table(**tests.coverage())}
         printing.deliver(tables, many.__str__, many.to_dict)
         return

@@ -67,11 +67,16 @@ class Block(ABC):
         return {}
 
 
-def undetermined(rows: Array, basis: Array) -> Mask:
-    """Which written coefficients, basis @ working ones, these rows of working columns leave open.
+def undetermined(rows: Array, kept: Mask, basis: Array) -> Mask:
+    """Which written coefficients, basis @ working ones, kept rows of working columns leave open.
 
-    Such a coefficient rests on the other rows alone, and is infinite if their predictor is.
+    Such a coefficient rests on the other rows alone, and is infinite if their predictor is. The
+    rows may be a sample, so one that all of them leave open does not count.
     """
+    return _open(rows[kept], basis) & ~_open(rows, basis)
+
+
+def _open(rows: Array, basis: Array) -> Mask:
     values, axes = np.linalg.eigh(rows.T @ rows)
     free = np.linalg.norm(basis @ axes[:, values <= 1e-12 * values[-1]], axis=1)
     return np.asarray(free > 1e-6 * np.linalg.norm(basis, axis=1))

@@ -85,7 +85,9 @@ class Residual(Block):
             return found
         log_sd = inner[self.kernel.is_sd].max() + self.outermost[:, 1:] @ gamma
         gone = log_sd < np.log(VANISHED) + max(log_sd.max(), np.log(reference))
-        lost = undetermined(self.outermost[~gone], self.basis)
+        if not gone.any():
+            return found
+        lost = undetermined(self.outermost, ~gone, self.basis)
         stuck = compress(self.parameters, np.append(self.kernel.is_sd & lost[0], lost[1:]))
         text = f"The residual variance is zero in {'all' if gone.all() else 'some'} rows."
         return dict.fromkeys((parameter.name for parameter in stuck), text) | found

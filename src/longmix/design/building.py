@@ -14,14 +14,14 @@ from longmix.design import remarks
 from longmix.design.clocks import Clocks
 from longmix.design.coding import Coding, coded_rows, complete
 from longmix.design.factors import unmatched
-from longmix.design.history import learn_history, with_history
+from longmix.design.history import learn_history, rows_of_units, series_in, with_history
 from longmix.design.learning import learn
 from longmix.design.plan import Plan, names_in, needed, read_spec
 from longmix.design.records import Rows, Spec
 from longmix.design.response import coded_weights, constant_response
 from longmix.design.source import Source, column_names, select
 from longmix.design.structures import checked_structure
-from longmix.design.summaries import tally
+from longmix.design.summaries import check_whole_units, tally
 from longmix.design.table import LARGEST, Learnt, Table, inputs, name_of
 from longmix.errors import DataError, FormulaError, ModelError, listing
 from longmix.formula import Node
@@ -45,6 +45,8 @@ class Design:
     """``kept``, unless that is every row."""
     products: Array | None = None
     """Where weights count rows, the mean products of [1 X] over all their copies."""
+    partitions: Chunks[pd.DataFrame] | None = None
+    """In the place of ``source``, the columns of lag() and gap() with all their rows."""
 
     @property
     def rows(self) -> Rows:
@@ -58,6 +60,16 @@ class Design:
         if self.source is None:
             raise _not_here()
         return self.source.frame()
+
+    def history(self, new: pd.DataFrame) -> pd.DataFrame | None:
+        """Fitted rows, among them all that the lags of ``new`` can look back to."""
+        if self.partitions is None:
+            return None if self.source is None else self.frame
+        series = series_in(needed(_roots(self.coding.plan), list(new)))
+        names = names_in(needed([node for unit in series for node in unit]))
+        if not names or not {*names} <= {*new}:
+            return None
+        return pd.concat(self.partitions.map(rows_of_units, new[names], series))
 
     @property
     def kept(self) -> Codes:
@@ -88,8 +100,8 @@ class Design:
         if self.has_copies:
             raise ModelError(
                 f"{what} needs each response in a row of its own, but {self.coding.spec.weights} "
-                "makes a row stand for several. Repeat each row that many times, and fit without "
-                f"weights={otherwise}."
+                "makes some rows count for more or less than one. Repeat each row that many times "
+                f"if the weights are whole numbers, and fit without weights={otherwise}."
             )
 
     def with_response(self, y: Array) -> "Design":
@@ -128,7 +140,9 @@ def build_chunks(spec: Spec, frames: Chunks[Any]) -> Design:
     names, clocks = names_in(nodes), Clocks()
     for found in frames.map(_clocks, names):
         clocks |= {name: zone for name, zone in found.items() if clocks.get(name) != UTC}
-    return _design(spec, plan, nodes, frames.transform(_read, names, clocks), clocks)[0]
+    design, _ = _design(spec, plan, nodes, frames.transform(_read, names, clocks), clocks)
+    lagged = names_in(needed([node for node in nodes if node.calls(*HISTORIES)]))
+    return replace(design, partitions=frames.transform(_frame, lagged)) if lagged else design
 
 
 def used_columns(spec: Spec) -> list[str]:
@@ -162,6 +176,10 @@ def _clocks(frame: Any, names: list[str]) -> Clocks:
     return select(frame, names).clocks()
 
 
+def _frame(frame: Any, names: list[str]) -> pd.DataFrame:
+    return select(frame, names).frame()
+
+
 def _read(frame: Any, names: list[str], clocks: Clocks) -> Table:
     return Table.read(select(frame, names).by_clocks(clocks))
 
@@ -191,6 +209,12 @@ def _design(
     if plan.counted:
         tables = tables.transform(_with_copies, plan, learnt)
     coding = learn(tables, spec, plan, nodes, learnt, clocks)
+    if len(sizes) > 1:
+        for group in filter(None, plan.groups()):
+            if factor := coding.factors.get(name_of(group)):
+                check_whole_units(tables, group, learnt, factor.size)
+        for unit in series_in(nodes):
+            check_whole_units(whole, unit, learnt, len(tally(whole, unit, learnt).used))
     parts = tables.transform(coded_rows, coding, plan)
     _check_response(parts, coding, n)
     dropped_units = dict.fromkeys(coding.factors, 0)

@@ -128,7 +128,8 @@ def group_codes(table: Table, group: tuple[Node, ...], learnt: Learnt, labels: p
     recoded = places(column.levels, labels)
     if (recoded < 0).any():
         unseen = (recoded < 0) & (column.counts > 0)
-        numeric = [not table.column(bare(node), learnt).categorical for node in group]
+        parts = (np.asarray(table.labels((bare(node),), learnt).levels) for node in group)
+        numeric = [levels.dtype.kind in "iuf" for levels in parts]
         if any(numeric) and labels.dtype == object:
             _check_zeros(name_of(group), np.asarray(column.levels)[unseen], labels, numeric)
         recoded[unseen] = len(labels) + np.arange(unseen.sum())

@@ -1,5 +1,7 @@
 """lag() and gap(), which look at a unit's earlier rows before any are dropped."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -13,14 +15,32 @@ from longmix.design.axes import (
     order_within,
 )
 from longmix.design.column import Column, any_of
+from longmix.design.plan import names_in, needed
 from longmix.design.records import Axis
-from longmix.design.source import Source
+from longmix.design.source import Source, select
 from longmix.design.summaries import is_categorical
-from longmix.design.table import Learnt, Table, name_of
+from longmix.design.table import Learnt, Table, name_of, places
 from longmix.errors import DataError
 from longmix.formula import Node
-from longmix.formula.functions import index_and_unit, option
+from longmix.formula.functions import HISTORIES, index_and_unit, option
 from longmix.parallel import Chunks, add_up
+
+
+def series_in(nodes: Iterable[Node]) -> list[tuple[Node, ...]]:
+    """The units of those expressions that are a lag() or a gap()."""
+    return list(dict.fromkeys(index_and_unit(x)[1] for x in nodes if x.calls(*HISTORIES)))
+
+
+def rows_of_units(
+    frame: pd.DataFrame, new: pd.DataFrame, series: list[tuple[Node, ...]]
+) -> pd.DataFrame:
+    """The rows of a partition whose unit, of any of ``series``, is in ``new``."""
+    wanted = np.zeros(len(frame), bool)
+    for unit in series:
+        names = names_in(needed(list(unit)))
+        own, asked = (Table.read(select(x, names)).labels(unit, {}) for x in (frame, new))
+        wanted |= np.append(places(own.levels, asked.levels) >= 0, False)[own.values]
+    return frame[wanted]
 
 
 def learn_history(tables: Chunks[Table], node: Node, learnt: Learnt) -> Axis:
@@ -110,7 +130,7 @@ def _earlier(
     visit = starts.cumsum() - 1
     before, later = _earlier_visits(group[starts], times[starts], k, _by_steps(node))
     # Of the rows that share a visit, the last that has a value speaks for it.
-    speaker = rows[starts]
+    speaker = np.full(starts.sum(), -1) if repeats else rows[starts]
     missing = table.column(node.args[0], learnt).missing
     speaks = slice(None) if missing is None else ~missing[rows]
     if repeats:

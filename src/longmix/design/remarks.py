@@ -12,7 +12,7 @@ from longmix.design.table import Table, bare, label_text
 from longmix.design.written import levels_key
 from longmix.errors import listing, plural
 from longmix.formula import quote
-from longmix.formula.functions import HISTORIES
+from longmix.formula.functions import HISTORIES, index_and_unit
 from longmix.io.labels import censored_among_numbers
 from longmix.parallel import Chunks, add_up
 
@@ -113,7 +113,7 @@ def disguises(coding: Coding, tables: Chunks[Table]) -> Iterator[str]:
                 f"numbers; if not, write factor({quote(node.text)})."
             )
     for name in _distances(coding):
-        found = [part for part in tables.map(_months, name) if part != set()]
+        found = tables.map(_months, name)
         if None not in found and len(set().union(*filter(None, found))) > 1:
             yield (
                 f"{name} seems to hold dates written as 20240131, but is taken as plain numbers, "
@@ -130,7 +130,7 @@ def _distances(coding: Coding) -> list[str]:
             names += within.index if within.structure.index in ("grid", "line", "space") else ()
     for node in needed(coding.plan.predictors()) if coding.learnt else ():
         if node.calls(*HISTORIES):
-            names.append(node.args[node.calls("lag")].text)
+            names.append(index_and_unit(node)[0].text)
     return list(dict.fromkeys(names))
 
 

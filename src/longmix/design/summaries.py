@@ -71,7 +71,7 @@ def tally(tables: Chunks[Table], nodes: tuple[Node, ...], learnt: Learnt) -> Tal
     if not rest:
         return first
     if any(part.kind != first.kind for part in rest):
-        raise DataError(f"{name_of(nodes)} has different types in different partitions.")
+        raise mixed_types(name_of(nodes))
     if first.kind != "category" and all(part.levels.dtype.kind in "iuf" for part in parts):
         return _merged_numbers(parts)
     codes, levels = pd.factorize(np.concatenate([part.levels for part in parts]))
@@ -80,6 +80,25 @@ def tally(tables: Chunks[Table], nodes: tuple[Node, ...], learnt: Learnt) -> Tal
         return Tally(first.kind, levels, counts)
     order = text_order(levels.tolist()) if levels.dtype == object else np.argsort(levels)
     return Tally(first.kind, levels[order], counts[order])
+
+
+def mixed_types(name: str) -> DataError:
+    return DataError(f"{name} has different types in different partitions. Give it one type.")
+
+
+def check_whole_units(
+    tables: Chunks[Table], unit: tuple[Node, ...], learnt: Learnt, size: int
+) -> None:
+    """Refuse chunks that share some of the ``size`` units, as labels written two ways can cause."""
+    if sum(tables.map(_count_levels, unit, learnt)) != size:
+        raise DataError(
+            f"Some {name_of(unit)} lies in several partitions even after the shuffle. Give the "
+            "grouping columns one type, and one spelling, in all partitions."
+        )
+
+
+def _count_levels(table: Table, nodes: tuple[Node, ...], learnt: Learnt) -> int:
+    return int(np.count_nonzero(table.labels(nodes, learnt).counts))
 
 
 def _merged_numbers(parts: list[Tally]) -> Tally:

@@ -51,7 +51,7 @@ def new_rows(
         wanted -= groups.difference(*(variable.sources for variable in coding.variables.values()))
     source = select(new, [name for name in present if name in wanted])
     table = source.frame().reset_index(drop=True)
-    history = None if design.source is None else design.frame
+    history = design.history(table)
     within = coding.residual
     serial = units and within is not None and (noise or {*within.factor.columns} <= {*present})
     rows = coding.apply(

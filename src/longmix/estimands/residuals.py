@@ -42,7 +42,7 @@ def pearson(estimate: Estimate) -> Array:
     eta, mean = _fitted(estimate)
     with np.errstate(all="ignore"):
         sd = np.sqrt(response_variance(model, rows, eta, estimate.theta[None])[:, 0])
-        if rows.weights is not None and model.frequency_weights:
+        if rows.weights is not None and not model.family.precision_weights:
             sd = sd / np.sqrt(rows.weights)
         difference = observed(model, rows) - mean
         return np.where(difference == 0, 0.0, difference / sd)

@@ -84,9 +84,10 @@ def aligned(
         notes.append("REML fits were refitted by ML, since their likelihoods are not comparable.")
     flat = [_flat_parts(one.model) for one in estimates]
     if any(own != flat[0] for own in flat):
-        notes.append(
+        raise ModelError(
             "A walk's trend or level has a flat prior that the models do not share, so their "
-            "log-likelihoods, AICs and BICs have no common constant and cannot be compared."
+            "log-likelihoods, AICs and BICs have no common constant and cannot be compared. Fit "
+            "them with lx.bayes, and compare the posteriors by WAIC or leave-one-out."
         )
     nodes = _common_nodes(estimates)
     if any(one.nodes not in (None, nodes) for one in estimates):

@@ -82,8 +82,7 @@ class Model:
     @property
     def frequency_weights(self) -> bool:
         """Whether a weight of 2 counts a row twice, and is neither a precision nor trials."""
-        counted = not (self.family.precision_weights or self.family.support == "binomial")
-        return counted and self.coding.spec.weights is not None
+        return self.coding.plan.counted
 
     def copies(self, rows: Rows) -> Array:
         """How many times each row counts, (n,)."""

@@ -81,7 +81,7 @@ def restored_design(record: Record) -> Design:
     clocks: Clocks = {name: None if zone is None else restored_zone(zone) for name, zone in zones}
     if "rows" in record:
         design = build(spec, restored_rows(record["rows"]))
-        coding = replace(design.coding, clocks=clocks or design.coding.clocks)
+        coding = replace(design.coding, clocks=clocks)
         return replace(design, coding=coding, **remarks)
     counts = data["rows_used"], data["rows_dropped"], dict(data["units_dropped"])
     coding = replace(restored_coding(spec, record["coding"]), clocks=clocks)

@@ -70,7 +70,7 @@ class Regression(PredictorBlock):
         """Whether some coefficient rests wholly on rows whose predictor is beyond these limits."""
         values = self.outermost @ theta
         inside = (low < values) & (values < high)
-        return not inside.all() and bool(undetermined(self.outermost[inside], self.basis).any())
+        return not inside.all() and bool(undetermined(self.outermost, inside, self.basis).any())
 
 
 class Dispersion(Regression):

@@ -8,13 +8,15 @@ import pandas as pd
 
 from longmix.arrays import Array, block_diagonal
 from longmix.covariance import Cholesky, Kernel, Sites
-from longmix.design import Columns, Design, Factor, Rows
+from longmix.design import Columns, Design, Factor, RandomTerm, Rows, TermRows
 from longmix.design.table import label_text
 from longmix.errors import ModelError, check_choice, listing, suggestion
 from longmix.inference import nesting
+from longmix.likelihood.centring import Loss
 from longmix.likelihood.entries import covariance_parts
 from longmix.likelihood.gaussian.patterns import LARGEST_BLOCK
 from longmix.likelihood.model import Model
+from longmix.results.prediction_tables import row_labels
 from longmix.tables import Table
 
 
@@ -54,7 +56,7 @@ def unit_rows(design: Design, unit: Any, factor: str | None = None) -> tuple[Row
                 own = [labels[i] for i in occasion[places]]
                 return rows.take(places), _occasion_index(own, within.index)
             break
-    return rows.take(places), rows.index[places]
+    return rows.take(places), row_labels(rows.index[places])
 
 
 def unit_design(model: Model, rows: Rows, labels: pd.Index) -> UnitDesign:
@@ -148,15 +150,17 @@ def random_covariances(model: Model, theta: Array) -> dict[str, Table]:
             matrix = Table(block.written(piece[None])[0], block.effects, block.effects)
         else:
             assert term.within is not None
-            matrix = _over_occasions(
-                block, piece, term.within.index, term.within.by_labels, term.is_centred_process
-            )
+            matrix = _over_occasions(block, piece, term.within.index, term.within.by_labels, term)
         blocks.setdefault(term.name, []).append(matrix)
     return {name: _block_diagonal(matrices) for name, matrices in blocks.items()}
 
 
 def _over_occasions(
-    kernel: Kernel, theta: Array, index: tuple[str, ...], by: tuple[str, ...], centred: bool = False
+    kernel: Kernel,
+    theta: Array,
+    index: tuple[str, ...],
+    by: tuple[str, ...],
+    term: RandomTerm | None = None,
 ) -> Table:
     """A kernel's matrix at its listed occasions, or its variance if it has too many to list."""
     occasions = kernel.structure.occasions
@@ -166,10 +170,11 @@ def _over_occasions(
     for level, label in enumerate(by or [None]):
         sites = Sites(position, np.arange(m) if occasions.labels else None, np.full(m, level))
         labels = _occasion_index([f"{n}[{label}]" for n in names] if by else names, index)
-        matrix = kernel.scale**2 * kernel.matrix(theta[None], sites)[0]
-        if centred and occasions.labels:
-            matrix = matrix - np.outer(matrix.sum(0), matrix.sum(0)) / matrix.sum()
-        matrices.append(Table(matrix, labels, labels))
+        matrix = kernel.matrix(theta[None], sites)[0]
+        if term is not None and term.is_centred_process and occasions.labels:
+            unseen = TermRows(np.full(m, term.factor.size), None, sites)
+            matrix = matrix - Loss(term, kernel, unseen, *np.ogrid[:m, :m])(theta[None])[0]
+        matrices.append(Table(kernel.scale**2 * matrix, labels, labels))
     return _block_diagonal(matrices)
 
 

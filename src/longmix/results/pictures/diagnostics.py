@@ -221,7 +221,7 @@ def _moments(course: Course, places: Codes) -> tuple[Array, Array]:
     cov = scores @ (cov.reshape(n, K, n, K) @ scores)
     if isinstance(state, GeeState) and state.equations is not None:
         sd = np.sqrt(state.equations.working.scale * cov.diagonal())
-        if rows.weights is not None and course.model.frequency_weights:
+        if rows.weights is not None and not course.model.family.precision_weights:
             sd /= np.sqrt(rows.weights)
         cov = state.correlation(rows) * np.outer(sd, sd)
     return mean.reshape(n, K) @ scores, cov
