@@ -56,10 +56,11 @@ def flatten(table: pd.DataFrame | pd.Series) -> pd.DataFrame:
     flat = pd.DataFrame(table)
     names = [" ".join(map(str, n)).strip() if isinstance(n, tuple) else str(n) for n in flat]
     flat = flat.set_axis(names, axis=1)
-    if flat.index.names == [None] and flat.index.dtype.kind in "iu":
+    of_rows = "of_rows" in table.attrs
+    if flat.index.names == [None] and flat.index.dtype.kind in "iu" and not of_rows:
         flat = flat.reset_index(drop=True)
     else:
-        labels = [str(name or "term") for name in flat.index.names]
+        labels = [str(name or ("row" if of_rows else "term")) for name in flat.index.names]
         flat = flat.reset_index(names=labels, allow_duplicates=True)
     notes = tuple(map(str, as_names(table.attrs.get("notes"))))
     flat.attrs = {"notes": notes} if notes else {}

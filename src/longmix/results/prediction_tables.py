@@ -25,16 +25,11 @@ def outcomes(model: Model) -> pd.Index | None:
     return pd.Index(response.categories, name=response.name) if several else None
 
 
-def row_labels(index: pd.Index) -> pd.Index:
-    """The data's index with a name, without which a table would take it for mere numbering."""
-    return index.rename("row") if index.names == [None] else index
-
-
 def by_row(model: Model, values: Array, index: pd.Index, name: str) -> pd.Series | pd.DataFrame:
     """(K, n) as a series, or as a table with a column for each category."""
     if len(values) == 1:
         return pd.Series(values[0], index, name=name)
-    return Table(values.T, row_labels(index), outcomes(model))
+    return Table(values.T, index, outcomes(model)).of_rows()
 
 
 def interval_table(model: Model, new: NewRows, columns: Mapping[str, Array], *notes: str) -> Table:
@@ -45,7 +40,7 @@ def interval_table(model: Model, new: NewRows, columns: Mapping[str, Array], *no
         for name, values in columns.items()
         for k, row in enumerate(values)
     }
-    return noted(data, *notes, index=row_labels(new.index))
+    return noted(data, *notes, index=new.index).of_rows()
 
 
 def category_table(

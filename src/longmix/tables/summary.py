@@ -110,7 +110,7 @@ def table_html(table: pd.DataFrame) -> str:
 def _columns(table: pd.DataFrame) -> list[tuple[list[str], bool]]:
     """Each column's heading and cells, the index first, and whether it holds numbers."""
     index = table.index
-    plain = isinstance(index, pd.RangeIndex) and index.name is None
+    plain = isinstance(index, pd.RangeIndex) and index.name is None and "of_rows" not in table.attrs
     columns = [
         (["" if name is None else str(name), *map(str, index.get_level_values(level))], False)
         for level, name in enumerate([] if plain else index.names)

@@ -23,6 +23,11 @@ class Table(pd.DataFrame):
         """What a reader must know of the table: its df method, adjustment or scale."""
         return self.attrs.get("notes", ())
 
+    def of_rows(self) -> "Table":
+        """Mark the index as the data's own, to be shown and saved even if it is only numbers."""
+        self.attrs["of_rows"] = True
+        return self
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the table as CSV, TSV, Excel, Parquet, Markdown or LaTeX, by the path's suffix."""
         from longmix.io import write_table
@@ -73,7 +78,7 @@ class Table(pd.DataFrame):
         if options:
             shown = writing.relabelled(self, markup.markdown_text)
             return shown.to_markdown(buf, index=index, **options)
-        flat = writing.flatten(self if index else self.reset_index(drop=True))
+        flat = writing.flatten(self if index else pd.DataFrame(self).reset_index(drop=True))
         return _delivered(markup.to_markdown(flat), buf)
 
     def __repr__(self) -> str:

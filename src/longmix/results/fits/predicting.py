@@ -194,12 +194,11 @@ class Predicting(Estimated[F]):
         if rows.trials is not None and self._model.coding.spec.weights:
             y /= rows.trials
         names = [f"sim_{number + 1}" for number in range(n)]
-        index = tables.row_labels(rows.index)
         if (categories := tables.outcomes(self._model)) is None:
-            return Table(y.T, index, names, copy=False)
+            return Table(y.T, rows.index, names, copy=False).of_rows()
         kind = pd.CategoricalDtype(list(categories), self._model.family.support == "ordinal")
         columns = (pd.Categorical.from_codes(codes, dtype=kind) for codes in y.astype(np.int8))
-        return Table(dict(zip(names, columns, strict=True)), index)
+        return Table(dict(zip(names, columns, strict=True)), rows.index).of_rows()
 
     def _check_whole(self, usable: int, given: int, located: bool) -> None:
         """Refuse new rows whose covariance matrix cannot be formed."""

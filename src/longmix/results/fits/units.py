@@ -16,7 +16,6 @@ from longmix.likelihood.centring import Loss
 from longmix.likelihood.entries import covariance_parts
 from longmix.likelihood.gaussian.patterns import LARGEST_BLOCK
 from longmix.likelihood.model import Model
-from longmix.results.prediction_tables import row_labels
 from longmix.tables import Table
 
 
@@ -56,7 +55,8 @@ def unit_rows(design: Design, unit: Any, factor: str | None = None) -> tuple[Row
                 own = [labels[i] for i in occasion[places]]
                 return rows.take(places), _occasion_index(own, within.index)
             break
-    return rows.take(places), row_labels(rows.index[places])
+    labels = rows.index[places]
+    return rows.take(places), labels.rename("row") if labels.names == [None] else labels
 
 
 def unit_design(model: Model, rows: Rows, labels: pd.Index) -> UnitDesign:
