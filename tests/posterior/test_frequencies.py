@@ -37,3 +37,17 @@ def test_less_than_one_copy_cannot_be_left_out():
         _ = both[0].cpo
     table = lx.compare(*both)
     assert table.loo.isna().all() and table.waic_diff_se.notna().all()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"family": name} for name in ("poisson", "negbin", "multinomial", "ordinal")]
+    + [{"family": "poisson", "zero_inflation": "~ x"}],
+)
+def test_default_priors_count_the_copies(options):
+    table = pd.DataFrame({"x": [0, 0, 1, 1, 1], "y": [0, 1, 0, 1, 2], "w": [200, 2, 40, 3, 4]})
+    short = lx.bayes("y ~ x", table, weights="w", **options)
+    long = lx.bayes("y ~ x", table.loc[table.index.repeat(table.w)], **options)
+    assert short.priors.equals(long.priors)
+    assert_allclose(short.fixed["mean"], long.fixed["mean"], atol=0.02)
+    assert_allclose(short.log_marginal_likelihood, long.log_marginal_likelihood, atol=0.02)

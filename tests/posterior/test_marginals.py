@@ -90,3 +90,27 @@ def test_condensed_nodes_keep_two_moments():
     assert len(few.weights) <= 32
     pairs = zip(*(weighted_moments(n.points, n.weights) for n in (few, nodes)), strict=True)
     assert all(np.allclose(a, b) for a, b in pairs)
+
+
+def test_a_level_part_of_a_function_keeps_its_probability():
+    above, bend = stats.norm.sf(0.5), stats.norm.pdf(0)
+    for fn, mean, to_zero in [
+        (lambda x: x > 0.5, above, 1 - above),
+        (lambda x: abs(x) > 0.5, 2 * above, 1 - 2 * above),
+        (lambda x: np.minimum(x, 0), -bend, 1),
+        (lambda x: np.maximum(-x, 0), bend, 0.5),
+        (np.round, 0, 1 - above),
+    ]:
+        found = NORMAL.transform(fn)
+        assert (found.mean, found.cdf(0)) == pytest.approx((mean, to_zero), abs=4e-3)
+    rounded = NORMAL.transform(np.round)
+    assert rounded.mode == 0 and not (rounded.sample(5000, seed=0) % 1).any()
+
+
+def test_labels_may_hold_a_comma_and_a_space():
+    labels = np.repeat(["a, 1", "a,1", "b, 2", "c"], 5)
+    y = np.repeat([0, 3, 6, 9], 5) + np.random.default_rng(0).normal(size=20)
+    post = lx.bayes("y ~ (1 | id)", {"id": labels, "y": y})
+    for label, mean in post.random["id"]["mean"].items():
+        for name in (("id", label), (f"id[{label}]",), (label,)):
+            assert post.marginal(*name).mean == pytest.approx(mean, abs=0.02)

@@ -1,6 +1,7 @@
 """Model matrices: learning their working columns, and filling them in for a chunk."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -35,7 +36,7 @@ def learn_columns(
     _check_size(blocks, learnt, sizes, most)
     names, owners = _named(blocks, learnt)
     _check_names(names)
-    shift, rotation = _rotation(tables, blocks, learnt, sum(sizes), names, owners, rotate)
+    shift, rotation = _rotation(tables, blocks, learnt, names, owners, rotate)
     return rotated_columns(terms, blocks, learnt, shift, rotation)
 
 
@@ -129,7 +130,6 @@ def _rotation(
     tables: Chunks[Table],
     blocks: tuple[Block, ...],
     learnt: Learnt,
-    n: int,
     names: list[str],
     owners: list[Block],
     rotate: bool,
@@ -137,7 +137,7 @@ def _rotation(
     P = len(names)
     if not P or _only_ones(blocks):
         return None, Rotation(tuple(range(P)), (np.eye(P),), np.zeros((P, 0)))
-    shift = None
+    shift, n = None, sum(tables.map(_copies))
     if rotate and not blocks[0].factors:
         # Any point among the data will do: the intercept takes up what is left of the mean.
         sums = add_up(tables.map(_sample_sums, blocks, learnt))
@@ -179,6 +179,16 @@ def _size(table: Table) -> int:
     return table.n
 
 
+def _copies(table: Table) -> float:
+    return table.n if table.copies is None else float(table.copies.sum())
+
+
+def _counted_runs(table: Table, writer: Writer, shift: Array | None) -> Iterator[Array]:
+    """Runs of written columns, whose products count every copy of a row."""
+    for rows, block in writer.runs(shift):
+        yield block if table.copies is None else block * np.sqrt(table.copies[rows])
+
+
 def _sample_sums(table: Table, blocks: tuple[Block, ...], learnt: Learnt) -> Array:
     with np.errstate(all="ignore"):
         return Writer(table, blocks, learnt).write(slice(0, None, table.n // _SAMPLE + 1)).sum(1)
@@ -190,7 +200,7 @@ def _gram(
     writer = Writer(table, blocks, learnt)
     gram = np.zeros((writer.width if step is None else step.shape[1],) * 2)
     with np.errstate(all="ignore"):
-        for _, block in writer.runs(shift):
+        for block in _counted_runs(table, writer, shift):
             block = block if step is None else step.T @ block
             gram += row_products(block)
     return gram
@@ -201,7 +211,7 @@ def _triangle(
 ) -> Array:
     writer = Writer(table, blocks, learnt)
     R: Any = np.zeros((0, writer.width))
-    for _, block in writer.runs(shift):
+    for block in _counted_runs(table, writer, shift):
         R = np.linalg.qr(np.hstack([R.T, block]).T, mode="r")
     return R
 

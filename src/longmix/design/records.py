@@ -1,7 +1,8 @@
 """What a design is: the model as typed, the coding learnt from data, and rows as arrays.
 
-Engines see *working* columns, which are centred and orthogonalised so that X'X = nI. Each
-``Columns.basis`` maps coefficients back to the columns that the user wrote.
+Engines see *working* columns, which are centred and orthogonalised so that X'X = nI, over
+every copy of a row where weights count rows. Each ``Columns.basis`` maps coefficients back to the
+columns that the user wrote.
 """
 
 from collections.abc import Sequence

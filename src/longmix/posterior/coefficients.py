@@ -26,23 +26,27 @@ class Reference(NamedTuple):
 
 def reference(model: Model, rows: Rows) -> Reference:
     assert rows.y is not None
-    family, ones = model.family, rows.X.mean(0)
+    family, copies = model.family, model.copies(rows)
+    shares = copies / copies.sum()
+    ones = shares @ rows.X
     constant, ones = ones @ ones > 1 - 1e-8, np.where(np.abs(ones) > 1e-9, ones, 0)
     if family.support in CATEGORICAL:
-        counts = np.bincount(rows.y.astype(int)) + 0.5
+        counts = np.bincount(rows.y.astype(int), copies) + 0.5
         levels = np.log(counts[1:] / counts[0]) if model.means else np.zeros(1)
         return Reference(np.kron(levels, ones * constant), 1.0)
-    offset = np.zeros(1) if rows.offset is None else rows.offset
+    offset = np.zeros(rows.n) if rows.offset is None else rows.offset
     y = rows.y_per_trial
     if model.residual is not None:
         level, spread = (y - offset).mean(), (y - offset).std()
     else:
-        level = family.link(np.array(np.average(y, weights=rows.trials)))
-        level = level if np.isfinite(level) else np.log(np.abs(y).mean())
-        spread = 1.0 if family.link.unit_free else y.std() / abs(family.link.slope(level))
+        trials = copies if rows.trials is None else copies * rows.trials
+        level = family.link(np.array(np.average(y, weights=trials)))
+        level = level if np.isfinite(level) else np.log(shares @ np.abs(y))
+        sd = np.sqrt(shares @ (y - shares @ y) ** 2)
+        spread = 1.0 if family.link.unit_free else sd / abs(family.link.slope(level))
         # Rates average over exposures, and not over their logs.
         multiplies = family.link.ratio == "mean"
-        level = level - (np.log(np.exp(offset).mean()) if multiplies else offset.mean())
+        level = level - (np.log(shares @ np.exp(offset)) if multiplies else shares @ offset)
     if constant:
         return Reference(level * ones, float(spread))
     return Reference(0 * ones, float(np.hypot(level, spread)))

@@ -1,7 +1,7 @@
 """The distribution of one number, held as its density on a fine grid."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from longmix.simulation import generator
 
 COLUMNS = ("mean", "sd", "q2.5", "q50", "q97.5", "mode")
 LEVELS = (0.025, 0.5, 0.975)
+_NO_MASS = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,8 +21,9 @@ class Marginal:
     """A marginal distribution. ``x`` and ``density`` are ready to plot."""
 
     x: Array
-    """Increasing values."""
+    """Increasing values. One that has a probability of its own comes twice."""
     density: Array
+    """It leaves out any such probability, which is a step in ``cumulative``."""
     cumulative: Array
     """The probability below each value."""
     name: str = ""
@@ -58,20 +60,20 @@ class Marginal:
         """The distribution of ``fn`` of the value, such as ``np.exp`` for an odds ratio."""
         y = _applied(fn, self.x)
         finite = np.isfinite(y)
-        if self._masses[~finite].sum() > 1e-6 or np.ptp(y[finite]) == 0:
+        if self._masses[~finite].sum() > _NO_MASS or np.ptp(y[finite]) == 0:
             raise ModelError(
                 f"The function is undefined or constant over the range of {self.name or 'values'}, "
                 f"which is about {self.quantile(1e-6):.3g} to {self.quantile(1 - 1e-6):.3g}."
             )
         x, y, below = self.x[finite], y[finite], self.cumulative[finite]
-        steps = np.diff(y)
-        if (steps > 0).any() and (steps < 0).any():
-            return _folded(y, np.diff(below))
+        rule = self.rule and (_applied(fn, self.rule[0]), self.rule[1])
+        rule = rule if rule and np.isfinite(rule[0]).all() else None
+        steps, masses = np.diff(y), np.diff(below)
+        if ((steps > 0).any() and (steps < 0).any()) or masses[steps == 0].sum() > _NO_MASS:
+            return replace(_folded(y, masses), rule=rule)
         y, first = np.unique(y, return_index=True)
         slopes = np.abs(np.gradient(x[first]) / np.gradient(y))
         below = below[first] if steps.sum() > 0 else 1 - below[first]
-        rule = self.rule and (_applied(fn, self.rule[0]), self.rule[1])
-        rule = rule if rule and np.isfinite(rule[0]).all() else None
         return Marginal(y, self.density[finite][first] * slopes, below, rule=rule)
 
     def hpd(self, conf_level: float = 0.95) -> tuple[float, float]:
@@ -100,6 +102,9 @@ class Marginal:
 
     @cached_property
     def mode(self) -> float:
+        atoms = np.diff(self.cumulative) * (np.diff(self.x) == 0)
+        if atoms.max() > _NO_MASS:
+            return float(self.x[atoms.argmax()])
         peak = self.density.argmax()
         if peak in (0, len(self.x) - 1):
             return float(self.x[peak])
@@ -145,10 +150,18 @@ def _applied(fn: Callable[[Any], Any], x: Array) -> Array:
 
 
 def _folded(y: Array, masses: Array) -> Marginal:
-    """The distribution when each step of y, up or down, spreads its mass evenly."""
+    """The distribution when each step of y, up, down or level, spreads its mass evenly."""
     low, high = np.minimum(y[:-1], y[1:]), np.maximum(y[:-1], y[1:])
+    # A single step between level ones is a jump, whose mass belongs to its two ends.
+    level = low == high
+    half = masses * (~level & np.roll(level, 1) & np.roll(level, -1)) / 2
+    masses = (masses - 2 * half + np.roll(half, 1) + np.roll(half, -1)) / masses.sum()
     grid = np.unique(y)
-    grid = grid[np.append(True, np.diff(grid) > 1e-12 * np.ptp(grid))]
+    grid = grid[np.append(True, np.diff(grid) > 1e-12 * np.ptp(grid)) | np.isin(grid, low[level])]
     passed = np.clip((grid[:, None] - low) / np.maximum(high - low, 1e-300), 0, 1)
-    below = passed @ masses / masses.sum()
-    return Marginal(grid, np.gradient(below) / np.gradient(grid), below)
+    spread = passed @ (masses * ~level)
+    atoms = np.bincount(grid.searchsorted(low[level]), masses[level], len(grid))
+    places = np.repeat(np.arange(len(grid)), 1 + (atoms > 0))
+    below = (spread + atoms.cumsum())[places] - atoms[places] * (np.diff(places, prepend=-1) > 0)
+    density = np.gradient(spread) / np.gradient(grid)
+    return Marginal(grid[places], density[places], np.maximum.accumulate(below))

@@ -1,24 +1,37 @@
-"""The mean and SD of weighted draws, and what stands in for them where they do not exist."""
+"""Summaries of weighted draws, and what stands in for a mean and SD that do not exist."""
 
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 
 from longmix.arrays import Array
 from longmix.errors import LongmixWarning
+from longmix.families import CHANCES
+from longmix.likelihood.model import Model
 
 LARGEST = 1e100
 """Draws are cut off here, where their squares are still finite."""
-_ONE_SD = [0.1587, 0.5, 0.8413]
-_NO_MEAN = (
-    "Some means have too long a posterior tail for a mean and SD, as when they are averaged over "
-    "effects whose SD is poorly known. Their estimate is the median, and se half the central 68% "
-    'interval. Use level="typical", or a prior with a shorter tail on the SDs.'
+SKEWED = 0.5
+"""Past this skewness, smoothing with a normal kernel does draws more harm than good."""
+NO_MEAN = (
+    "Some estimates have too long a posterior tail for a mean and SD. They are medians, and se is "
+    "half the central 68% interval."
 )
+_REMEDY = 'Use priors with shorter tails, or level="typical" if the tail comes from effects\' SDs.'
+_SHARES = [0.01, 0.1587, 0.5, 0.8413, 0.99]
 
 
-def centre_and_spread(draws: Array, weights: Array) -> tuple[Array, Array]:
-    """Along the first axis: the mean and SD, unless a few far draws would decide them.
+def has_bounded_means(model: Model) -> bool:
+    """Probabilities are bounded, unless a log link averages them over normal effects."""
+    chances = model.family.support in ("proportion", *CHANCES)
+    return chances and not (model.terms and model.family.link.ratio == "mean")
+
+
+def centre_and_spread(
+    draws: Array, weights: Array, bounded: bool = False
+) -> tuple[Array, Array, bool]:
+    """Along the first axis: the mean and SD, and whether a few far draws made any give way.
 
     Under a log link a population's mean is exp(eta + sd² / 2), which has no posterior mean if
     sd's tail is a power. The draws' own mean is then as large as chance makes it.
@@ -31,12 +44,20 @@ def centre_and_spread(draws: Array, weights: Array) -> tuple[Array, Array]:
     # Sorting is slow, so it is kept for where the kurtosis is high.
     squares /= np.maximum(variance, 1 / LARGEST)
     suspect = np.flatnonzero(weights @ squares**2 > 30)
-    if suspect.size:
-        low, median, high = np.quantile(
-            values[:, suspect], _ONE_SD, axis=0, weights=weights, method="inverted_cdf"
-        )
-        wild = (high > low) & (sd[suspect] > 5 * (high - low))
+    wild = np.zeros(0, bool)
+    if suspect.size and not bounded:
+        least, low, median, high, most = weighted_quantiles(values[:, suspect], weights, _SHARES)
+        wild = (high > low) & (sd[suspect] > np.maximum(5 * (high - low), most - least))
         mean[suspect[wild]], sd[suspect[wild]] = median[wild], (high - low)[wild] / 2
         if wild.any():
-            warnings.warn(_NO_MEAN, LongmixWarning, stacklevel=2)
-    return mean.reshape(draws.shape[1:]), sd.reshape(draws.shape[1:])
+            warnings.warn(f"{NO_MEAN} {_REMEDY}", LongmixWarning, stacklevel=2)
+    return mean.reshape(draws.shape[1:]), sd.reshape(draws.shape[1:]), bool(wild.any())
+
+
+def weighted_quantiles(draws: Array, weights: Array, shares: Sequence[float]) -> Array:
+    """Quantiles along the first axis, (shares, ...), with each draw at the middle of its weight."""
+    found = []
+    for column in draws.reshape(len(draws), -1).T:
+        order = np.argsort(column)
+        found.append(np.interp(shares, weights[order].cumsum() - weights[order] / 2, column[order]))
+    return np.transpose(found).reshape(len(shares), *draws.shape[1:])

@@ -1,10 +1,12 @@
 """The record of an integration: weighted nodes, from which all else can be worked out again."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from longmix.arrays import Array, Codes
+from longmix.posterior.moments import SKEWED
 from longmix.posterior.proposal import effective_size, root_of, weighted_moments
 from longmix.simulation.sobol import balanced_normals
 
@@ -42,10 +44,18 @@ class Nodes:
         points, weights, modes = map(np.concatenate, zip(*parts, strict=True))
         return Nodes(points, weights / weights.sum(), modes)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Array:
-        """Points drawn by weight, and parted by a little noise."""
+    def draw(
+        self,
+        count: int,
+        rng: np.random.Generator,
+        log_density: Callable[[Array], Array] | None = None,
+    ) -> Array:
+        """Points drawn by weight, and parted by noise, unless it takes the density to zero."""
         chosen = rng.choice(len(self.weights), count, p=self.weights)
-        return self._blurred(chosen, rng.standard_normal((count, self.points.shape[1])))
+        points = self._blurred(chosen, rng.standard_normal((count, self.points.shape[1])))
+        if log_density is None:
+            return points
+        return np.where(np.isfinite(log_density(points))[:, None], points, self.points[chosen])
 
     def multiplied(self, count: int) -> "Nodes":
         """About ``count`` nodes, if these are fewer, so that their quantiles vary smoothly."""
@@ -62,8 +72,14 @@ class Nodes:
         points = self.points[chosen]
         for group in self.groups():
             own = self.modes[chosen] == self.modes[group[0]]
-            root, mean = _shape(self.points[group], self.weights[group])
-            width = min(effective_size(self.weights[group]) ** -0.27, 0.5)
+            nodes, weights = self.points[group], self.weights[group] / self.weights[group].sum()
+            root, mean = _shape(nodes, weights)
+            # Noise in proportion to the SDs would spill over a skewed mode's steep side. The
+            # limit allows for the skewness that so many nodes would show by chance.
+            z, size = (nodes - mean) @ np.linalg.inv(root).T, effective_size(weights)
+            skewness = np.abs((weights * (z * z).sum(1)) @ z).max()
+            limit = SKEWED + np.sqrt((2 * len(mean) + 4) / size)
+            width = min(size**-0.27, 0.5) / max(skewness / limit, 1) ** 3
             inward = mean + np.sqrt(1 - width**2) * (points[own] - mean)
             points[own] = inward + width * noise[own] @ root.T
         return points

@@ -10,18 +10,24 @@ from longmix.design import Rows
 from longmix.estimands.new_rows import NewRows
 from longmix.estimands.noise import range_scale
 from longmix.estimands.prediction import Prediction
-from longmix.estimands.response import effect_covariance, is_linear, response_mean
+from longmix.estimands.response import effect_covariance, response_mean
 from longmix.likelihood.estimate import Estimate
 from longmix.posterior.draws import Drawn, coefficient_draws, joint_draws
 from longmix.posterior.linear import LinearTarget
 from longmix.posterior.mixtures import Mixture
-from longmix.posterior.moments import LARGEST, centre_and_spread
+from longmix.posterior.moments import (
+    LARGEST,
+    SKEWED,
+    centre_and_spread,
+    has_bounded_means,
+    weighted_quantiles,
+)
 from longmix.posterior.nodes import Nodes
 from longmix.posterior.target import Target
 from longmix.simulation import draw_given, fixed_predictor
 
-# Draws times rows that are held at once.
-_CELLS = 2**21
+# Draws times rows that are held at once, and that fit the processor's cache.
+_CELLS, _CACHED = 2**21, 2**15
 # Draws times the rows that each one visits, between the fewest and the most draws.
 _WORK, _FEWEST, _MOST = 8e6, 256, 4096
 
@@ -65,16 +71,16 @@ def drawn(
 ) -> Predicted:
     """From draws of the linear predictor, which are the same at every call."""
     model, rng, found = target.model, np.random.default_rng(0), []
+    bounded, shares = has_bounded_means(model), [(1 - cover) / 2, (1 + cover) / 2]
     for piece, eta, theta, weights in _predictors(target, nodes, rows, level):
         means = np.minimum(response_mean(model, piece, eta, theta, level), LARGEST)
-        mean, sd = centre_and_spread(means.swapaxes(0, 1), weights)
+        mean, sd, _ = centre_and_spread(means.swapaxes(0, 1), weights, bounded)
         if interval is None or (interval == "prediction" and len(mean) > 1):
             found.append([mean])
         elif interval == "prediction":
             y = _responses(target, piece, eta, theta, level, rng)
-            shares = [(1 - cover) / 2, (1 + cover) / 2]
             ends = np.quantile(y, shares, axis=0, weights=weights, method="inverted_cdf")
-            found.append([mean, centre_and_spread(y, weights)[1][None], *ends[:, None]])
+            found.append([mean, centre_and_spread(y, weights, bounded)[1][None], *ends[:, None]])
         else:
             ends = np.array([_interval(target, values, weights, cover) for values in means])
             found.append([mean, sd, ends[:, 0], ends[:, 1]])
@@ -148,9 +154,15 @@ def _responses(
 
 
 def _interval(target: Target, means: Array, weights: Array, cover: float) -> Array:
-    """The draws are smoothed on a scale that keeps the limits within the mean's range."""
-    scale = range_scale(target.model.family)
-    linked = scale(means)
-    if is_linear(target.model) or not np.isfinite(linked).all():
-        return np.clip(Mixture.of_draws(weights, means).interval(cover), means.min(0), means.max(0))
-    return scale.inverse(Mixture.of_draws(weights, linked).interval(cover))
+    """Draws that are not skewed are smoothed, on a scale that keeps the mean within its range."""
+    scale, ends = range_scale(target.model.family), np.empty((2, means.shape[1]))
+    shares = [(1 - cover) / 2, (1 + cover) / 2]
+    for part in slices(means.shape[1], _CACHED // len(weights)):
+        linked = scale(values := np.ascontiguousarray(means[:, part]))
+        deviations = linked - weights @ linked
+        squares = deviations * deviations
+        rough = ~(np.abs(weights @ (squares * deviations)) < SKEWED * (weights @ squares) ** 1.5)
+        smoothed = Mixture.of_draws(weights, linked.compress(~rough, axis=1))
+        ends[:, part][:, ~rough] = scale.inverse(smoothed.interval(cover))
+        ends[:, part][:, rough] = weighted_quantiles(values[:, rough], weights, shares)
+    return ends

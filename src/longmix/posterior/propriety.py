@@ -7,6 +7,7 @@ from longmix.covariance import Cholesky, Parameter
 from longmix.design import Rows, TermRows
 from longmix.errors import ModelError, listing
 from longmix.families import CHANCES
+from longmix.likelihood.marginal.blocks import Dispersion, Inflation, Regression
 from longmix.likelihood.model import Model
 from longmix.linalg.indexing import residuals_within
 from longmix.posterior.peaks import Peak
@@ -66,6 +67,37 @@ def check_flat_trends(target: Target) -> None:
                 f"The posterior is improper: {term.text} has a flat prior on its "
                 f"{'trend' if order > 1 else 'level'}, and so has {listing(names)}, which fits the "
                 "same. Remove that fixed term, or give it a Normal prior."
+            )
+
+
+def check_plateaus(target: Target) -> None:
+    """Refuse flat priors along which structural zeros or overdispersion can vanish.
+
+    The likelihood then levels off at the simpler family's. It falls to zero only if some row
+    that is not at an end of its range moves the other way, toward a certain zero or a size of 0.
+    """
+    model, rows = target.model, target.design.rows
+    for block, prior in zip(model.blocks, target.prior.blocks, strict=True):
+        flat = [j for j, one in enumerate(prior.coordinates) if not one.proper]
+        zeros = isinstance(block, Inflation)
+        if not flat or not (zeros or (isinstance(block, Dispersion) and block.limit)):
+            continue
+        from scipy.optimize import nnls
+
+        assert rows.y is not None and isinstance(block, Regression)
+        steps = prior.theta(np.eye(block.size)[flat]) - prior.theta(np.zeros((1, block.size)))
+        inner = (rows.y > 0) & (zeros or rows.trials is None or rows.y < rows.trials)
+        columns = block.columns(rows)
+        moves = steps @ (np.ones((1, rows.n)) if columns is None else columns)[:, inner]
+        moves /= np.linalg.norm(steps, axis=1, keepdims=True)
+        # Every direction moves rows both ways just if positive weights can balance the rows.
+        spans = inner.any() and np.linalg.matrix_rank(moves, 1e-6) == len(flat)
+        if not spans or nnls(moves.round(9), -moves.mean(1))[1] > 1e-6:
+            raise ModelError(
+                f"The posterior is improper: the prior on "
+                f"{listing([block.parameters[j].name for j in flat])} is flat, and the likelihood "
+                f"levels off as {'structural zeros vanish' if zeros else 'overdispersion vanishes'}"
+                ". Give a proper prior, such as priors.Normal(0, sd=2.5), or use the defaults."
             )
 
 

@@ -48,6 +48,7 @@ def solve(design: Design, priors: Priors) -> tuple[Target, Integration]:
     _check_size(target)
     check_flat_parts(target.model, design, fixed=False)
     propriety.check_flat_trends(target)
+    propriety.check_plateaus(target)
     notes = propriety.check_sd_tails(target)
     if design.nobs <= _SMALL:
         _check_identified(target)

@@ -121,7 +121,7 @@ def poor_laplace(likelihood: "MarginalLikelihood", theta: Array) -> list[str]:
     if not model.family.discrete:
         return []
     counts = model.family.support == "count"
-    evidence = likelihood.design.nobs * (4 * seen.mean if counts else seen.mean_trials)
+    evidence = 4 * seen.mean * seen.weight if counts else likelihood.design.nobs * seen.mean_trials
     for block, term, piece in zip(
         model.terms, model.coding.random, model.split(theta), strict=False
     ):

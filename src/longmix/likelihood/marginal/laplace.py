@@ -130,7 +130,8 @@ def _conditional(rows: Rows, model: Model, x: Array) -> ConditionalEffects:
     if model.family.support != "real" and not model.family.link.unit_free:
         lowest = integrator.rows.at(x).fixed.min()
         # Effects of zero would leave some means negative, so the mode is led in from where none is.
-        lift = np.append(rows.X.mean(0), np.zeros(len(model.parameters))) * (model.scale - lowest)
+        ones = np.average(rows.X, 0, model.copies(rows))
+        lift = np.append(ones, np.zeros(len(model.parameters))) * (model.scale - lowest)
         for share in np.linspace(1, 0, _LEAD_IN) if lowest <= 0 else ():
             integrator.evaluate(x + share * lift)
     return integrator.conditional(x)

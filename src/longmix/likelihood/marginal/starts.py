@@ -34,28 +34,35 @@ class Outline:
 def outline(design: Design) -> Outline:
     categorical = design.coding.support in CATEGORICAL
     categories = len(design.coding.response.categories) if categorical else 0
-    total, weight, logs, trials, counts = add_up(design.parts.map(_totals, categories))
-    precision, spec = 1.0, design.coding.spec
+    spec, counted = design.coding.spec, design.coding.plan.counted
+    n, total, weight, logs, trials, counts = add_up(design.parts.map(_totals, counted, categories))
+    mean, precision = total / n, 1.0
     if get_family(spec.family, spec.link).precision_weights:
-        weight, precision = design.nobs, np.exp(logs / design.nobs)
-    mean = total / design.nobs
-    squares, lowest, largest = zip(*design.parts.map(_spread, mean), strict=True)
+        weight, precision = n, np.exp(logs / n)
+    squares, lowest, largest = zip(*design.parts.map(_spread, counted, mean), strict=True)
     shares = (counts + 0.5) / (counts + 0.5).sum()
-    variance, trials = sum(squares) / design.nobs, trials / design.nobs
+    variance, trials = sum(squares) / n, trials / n
     return Outline(mean, variance, min(lowest), trials, max(largest), weight, precision, shares)
 
 
-def _totals(rows: Rows, categories: int) -> tuple[float, float, float, float, Array]:
-    y = rows.y_per_trial
-    counts = np.bincount(y.astype(int), minlength=categories) if categories else np.zeros(0)
-    weight, trials = (rows.n if x is None else x.sum() for x in (rows.weights, rows.trials))
+def _copies(rows: Rows, counted: bool) -> Array:
+    return rows.weights if counted and rows.weights is not None else np.ones(rows.n)
+
+
+def _totals(
+    rows: Rows, counted: bool, categories: int
+) -> tuple[float, float, float, float, float, Array]:
+    y, copies = rows.y_per_trial, _copies(rows, counted)
+    counts = np.bincount(y.astype(int), copies, categories) if categories else np.zeros(0)
+    weight = rows.n if rows.weights is None else rows.weights.sum()
+    trials = (copies if rows.trials is None else copies * rows.trials).sum()
     logs = 0.0 if rows.weights is None else np.log(rows.weights).sum()
-    return y.sum(), weight, logs, trials, counts.astype(float)
+    return copies.sum(), (copies * y).sum(), weight, logs, trials, counts.astype(float)
 
 
-def _spread(rows: Rows, mean: float) -> tuple[float, float, float]:
+def _spread(rows: Rows, counted: bool, mean: float) -> tuple[float, float, float]:
     y, trials = rows.y_per_trial, 1.0 if rows.trials is None else rows.trials.max()
-    return float((y - mean) @ (y - mean)), y.min(), trials
+    return float(_copies(rows, counted) @ (y - mean) ** 2), y.min(), trials
 
 
 def build_model(design: Design, seen: Outline) -> Model:

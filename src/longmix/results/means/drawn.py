@@ -5,7 +5,13 @@ import numpy as np
 from longmix.arrays import Array
 from longmix.errors import ModelError
 from longmix.estimands.means import MarginalMeans
-from longmix.posterior.moments import LARGEST, centre_and_spread
+from longmix.posterior.moments import (
+    LARGEST,
+    NO_MEAN,
+    centre_and_spread,
+    has_bounded_means,
+    weighted_quantiles,
+)
 from longmix.results.means.base import Comparison, Means, check_positive
 
 
@@ -21,7 +27,7 @@ class DrawnMeans(Means):
 
     def _mean_columns(self) -> tuple[dict[str, Array], list[str]]:
         tail = (1 - self._conf_level) / 2
-        return self._columns(self._draws, tail, 1 - tail), [_note(self._conf_level)]
+        return self._columns(self._draws, self._conf_level, (tail, 1 - tail))
 
     def _contrast_columns(self, comparison: Comparison) -> tuple[dict[str, Array], list[str]]:
         if comparison.adjust not in (None, "none"):
@@ -34,29 +40,22 @@ class DrawnMeans(Means):
         beyond = sums < comparison.null if less else sums > comparison.null
         sides = {"two-sided": ((1 - level) / 2, (1 + level) / 2), "greater": (1 - level, 1.0)}
         values = np.exp(sums) if comparison.ratio else sums
-        columns = self._columns(values, *sides.get(comparison.alternative, (0.0, level)))
+        shares = sides.get(comparison.alternative, (0.0, level))
+        columns, (note, *others) = self._columns(values, level, shares, comparison.ratio)
         if comparison.alternative != "two-sided":
             open_end = (0.0 if comparison.ratio else -np.inf) if less else np.inf
             columns["lower" if less else "upper"][...] = open_end
         columns["probability"] = np.tensordot(self._weights, beyond, 1)
         null = np.exp(comparison.null) if comparison.ratio else comparison.null
         meaning = f"The probability is that of a value {'below' if less else 'above'} {null:.6g}."
-        return columns, [f"{_note(level)} {meaning}"]
+        return columns, [f"{note} {meaning}", *others]
 
-    def _columns(self, draws: Array, *shares: float) -> dict[str, Array]:
-        mean, sd = centre_and_spread(draws, self._weights)
-        lower, upper = weighted_quantiles(draws, self._weights, np.array(shares))
-        return {"estimate": mean, "se": sd, "lower": lower, "upper": upper}
-
-
-def weighted_quantiles(draws: Array, weights: Array, shares: Array) -> Array:
-    """Quantiles along the first axis, (shares, ...), with each draw at the middle of its weight."""
-    found = []
-    for column in draws.reshape(len(draws), -1).T:
-        order = np.argsort(column)
-        found.append(np.interp(shares, weights[order].cumsum() - weights[order] / 2, column[order]))
-    return np.transpose(found).reshape(len(shares), *draws.shape[1:])
-
-
-def _note(conf_level: float) -> str:
-    return f"Posterior means and SDs (se), with {100 * conf_level:g}% credible intervals."
+    def _columns(
+        self, draws: Array, level: float, shares: tuple[float, float], ratio: bool = False
+    ) -> tuple[dict[str, Array], list[str]]:
+        bounded = has_bounded_means(self._means.model) and not ratio
+        mean, sd, medians = centre_and_spread(draws, self._weights, bounded)
+        lower, upper = weighted_quantiles(draws, self._weights, shares)
+        note = f"Posterior means and SDs (se), with {100 * level:g}% credible intervals."
+        columns = {"estimate": mean, "se": sd, "lower": lower, "upper": upper}
+        return columns, [note, NO_MEAN] if medians else [note]

@@ -152,13 +152,16 @@ class Marginals(Result[PosteriorState]):
 
     def _find_effect(self, name: Any, row: Sequence[Any]) -> tuple[str, int]:
         """By the factor and the row's labels, by both in one, or by labels that no other has."""
-        shown = (f"{name}[{_text(tuple(row))}]" if row else str(name)).replace(", ", ",")
-        found = []
+        shown = f"{name}[{_text(tuple(row))}]" if row else str(name)
+        found: list[tuple[str, int]] = []
+        exact: list[tuple[str, int]] = []
         for factor in self._labels:
             wanted = {shown, f"{factor}[{_text((name, *row))}]"}
-            found += [
-                (factor, i) for i, own in enumerate(self._effect_names(factor)) if own in wanted
-            ]
+            tight = {text.replace(", ", ",") for text in wanted}
+            for i, own in enumerate(self._effect_names(factor)):
+                if own.replace(", ", ",") in tight:
+                    (exact if own in wanted else found).append((factor, i))
+        found = exact or found
         if len(found) == 1:
             return found[0]
         examples = [

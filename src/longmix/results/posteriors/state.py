@@ -11,6 +11,7 @@ from longmix.arrays import Array
 from longmix.design import Design
 from longmix.errors import ModelError, check_count
 from longmix.estimands.means import MarginalMeans
+from longmix.estimands.noise import range_scale
 from longmix.likelihood.model import Model
 from longmix.posterior import criteria, prediction, sensitivity
 from longmix.posterior.draws import coefficient_draws
@@ -115,8 +116,11 @@ class PosteriorState(State):
                 f"{n:,} draws of {width:,} values are past the limit of {MOST_SIMULATED:,}. "
                 f"{remedy} fewer at a time, with one NumPy Generator as the seed."
             )
-        rng = generator(seed)
-        return rng, self.integration.nodes.draw(n, rng)
+        rng, family = generator(seed), self.model.family
+        # Without effects, a link that can leave the mean's range walls the coefficients in.
+        walled = not self.model.terms and family.support != "ordinal"
+        walled = walled and self.target.lead > 0 and range_scale(family) != family.link
+        return rng, self.integration.nodes.draw(n, rng, self.target.log_density if walled else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A target is mostly caches, so it is made afresh."""
