@@ -43,8 +43,6 @@ class Design:
     source: Source | None = None
     positions: Codes | None = None
     """``kept``, unless that is every row."""
-    products: Array | None = None
-    """Where weights count rows, the mean products of [1 X] over all their copies."""
     partitions: Chunks[pd.DataFrame] | None = None
     """In the place of ``source``, the columns of lag() and gap() with all their rows."""
 
@@ -225,15 +223,7 @@ def _design(
     warnings = (*unmatched(tables, nodes, coding.learnt), *remarks.warnings(coding, parts, n))
     warnings += tuple(remarks.disguises(coding, tables))
     design = Design(coding, parts, n, total - n, dropped_units, notes, warnings)
-    if plan.counted:
-        sums = add_up(parts.map(_weighted_products))
-        design = replace(design, products=sums / sums[0, 0])
     return design, tables
-
-
-def _weighted_products(rows: Rows) -> Array:
-    columns = np.vstack([np.ones(rows.n), rows.X.T])
-    return columns * rows.weights @ columns.T
 
 
 def _with_copies(table: Table, plan: Plan, learnt: Learnt) -> Table:

@@ -22,8 +22,7 @@ def term_tests(wald: Wald, kind: Any, at: Any) -> tuple[dict[str, FTest], list[s
     check_choice("type", kind, (2, 3, "2", "3", "II", "III"))
     model, second = wald.estimate.model, kind in (2, "2", "II")
     coding, values = model.coding, _values(model.coding, at)
-    origins = {} if second else _origins(coding, values)
-    terms = expand(coding, model.n_means, origins, wald.estimate.design.products)
+    terms = expand(coding, model.n_means, {} if second else _origins(coding, values))
     labels = [label for label, factors in terms.factors.items() if factors]
     hypotheses = {label: terms.hypothesis(label, 2 if second else 3) for label in labels}
     if second:

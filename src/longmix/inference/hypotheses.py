@@ -41,8 +41,6 @@ class Terms:
     lead: int
     """1 if a column of ones, for an ordinal model's cut points, precedes the working ones."""
     means: int
-    root: Array
-    """R, where R'R is the mean products of the working columns over all copies of the rows."""
 
     def hypothesis(self, term: str, kind: int) -> Array:
         """Rows on the working coefficients. A multinomial model has a copy for each mean."""
@@ -82,8 +80,7 @@ class Terms:
         others = _span(self._joined([t for t in self.factors if not own <= self.factors[t]]))
         added = self._joined([term])
         added = _span(added - others @ (others.T @ added))
-        axes = np.linalg.qr(self.root @ self.scaled @ np.hstack([others, added]))[0]
-        return axes.T[others.shape[1] :] @ self.root
+        return np.linalg.qr(self.scaled @ np.hstack([others, added]))[0].T[others.shape[1] :]
 
     def _type_3(self, term: str) -> Array:
         """Estimable contrasts of the term, weighted equally over factors that it is crossed with.
@@ -106,9 +103,7 @@ class Terms:
         return np.hstack([self.scaled[:, :0], *(self.columns[t] / self.sizes[t] for t in terms)])
 
 
-def expand(
-    coding: Coding, means: int, origins: Mapping[str, Array], products: Array | None
-) -> Terms:
+def expand(coding: Coding, means: int, origins: Mapping[str, Array]) -> Terms:
     """The terms of a model. A numeric factor is measured from its ``origins``, or else zero."""
     fixed, A = coding.fixed, written_columns(coding.fixed)
     lead, lengths = len(A) - len(fixed.names), np.linalg.norm(A, axis=0)
@@ -121,7 +116,6 @@ def expand(
     K = lengths[:, None] * aliases @ np.linalg.inv(_matrix(written, places))
     blocks = {label: _full_block(coding, label) for label in ["Intercept"] * lead + [*fixed.terms]}
     full = {t: _matrix(list(_columns(coding, b, origins)), places) for t, b in blocks.items()}
-    metric = np.eye(len(A)) if products is None else products[1 - lead :, 1 - lead :]
     return Terms(
         columns={t: K @ M for t, M in full.items()},
         sizes={t: np.linalg.norm(np.abs(K) @ np.abs(M), axis=0) + 1e-300 for t, M in full.items()},
@@ -131,7 +125,6 @@ def expand(
         scaled=A / lengths,
         lead=lead,
         means=means,
-        root=np.linalg.cholesky(metric).T.astype(float),
     )
 
 

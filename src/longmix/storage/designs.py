@@ -60,8 +60,6 @@ def design_record(model: Model, design: Design, rows: bool) -> Record:
         assert design.source is not None
         return record | {"rows": rows_record(design.source, coding)}
     check_anonymous(coding, "a file")
-    if design.products is not None:
-        record["data"]["products"] = design.products
     return record | {"coding": coding_record(coding, design.nobs), "scales": _scales_record(model)}
 
 
@@ -85,7 +83,7 @@ def restored_design(record: Record) -> Design:
         return replace(design, coding=coding, **remarks)
     counts = data["rows_used"], data["rows_dropped"], dict(data["units_dropped"])
     coding = replace(restored_coding(spec, record["coding"]), clocks=clocks)
-    return DesignWithoutRows(coding, NoChunks(), *counts, products=data.get("products"), **remarks)
+    return DesignWithoutRows(coding, NoChunks(), *counts, **remarks)
 
 
 def model_without_rows(design: Design, record: Record) -> Model:
