@@ -138,6 +138,8 @@ def test_scattered_starts_reach_a_maximum_with_effects_and_uneven_noise():
         pytest.param(15, 1165, -34.8602, id="larger effects and coefficients"),
         pytest.param(30, 1954, -57.3203, id="no serial correlation"),
         pytest.param(14, 144, -55.0124, id="a size of zero at the last rows"),
+        pytest.param(17, 814, -122.586, id="a step that a rough climb stops short of"),
+        pytest.param(19, 1912, -322.935, id="zeros among the last few rows"),
     ],
 )
 def test_a_small_sample_reaches_the_best_of_many_random_starts(seed, number, loglik):

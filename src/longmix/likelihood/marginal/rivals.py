@@ -22,6 +22,7 @@ _SPARSE = 20
 _SCATTERED = 8
 # The slope of a step, and its places, in SDs of the covariate.
 _STEEP, _FAR_ENDS = 8.0, (1.2, 1.7)
+_LAST_ROWS = 4
 # With effects this large, an approximation to a discrete likelihood ripples as they grow.
 _RIPPLING = 1.5
 
@@ -106,7 +107,7 @@ class Rivals:
             ones, *axes = np.eye(block.size) * (-1 if isinstance(block, Inflation) else 1)
             for (column, axis), side in product(enumerate(axes, 1), (1, -1)):
                 steps = [(self.first, end, _STEEP) for end in _FAR_ENDS]
-                if zeros := _last_zeros(self.design, block, column, -side):
+                for zeros in _last_zeros(self.design, block, column, -side):
                     steps.append((_resized(self.model, self.first, 0.05), *zeros))
                     if isinstance(block, Dispersion) and self.model.family.inflated:
                         steps.append((_half_zeros(self.model, self.first), *zeros))
@@ -146,15 +147,16 @@ def _stuck(climber: Climber, x: Array) -> set[str]:
 
 def _last_zeros(
     design: Design, block: Regression, column: int, side: int
-) -> tuple[float, float] | None:
-    """The place and slope of a step beyond which every response is zero, if there is one."""
+) -> Iterator[tuple[float, float]]:
+    """The places and slopes of steps beyond which all the responses are zero, or some of a few."""
     z, y = np.hstack(design.parts.map(_along, block, column))
-    edge = (side * z)[y > 0].max()
-    gaps = side * z - edge
-    if not (gaps > 0).any():
-        return None
-    half = gaps[gaps > 0].min() / 2
-    return edge + half, max(3 / half, _STEEP)
+    z, edge = side * z, (side * z)[y > 0].max()
+    if (z > edge).any():
+        half = (z[z > edge].min() - edge) / 2
+        yield edge + half, max(3 / half, _STEEP)
+    mixed = z[(y == 0) & (z < edge) & (z >= np.sort(z)[-_LAST_ROWS:][0])]
+    if mixed.size and isinstance(block, Inflation):
+        yield mixed.max(), max(1 / (edge - mixed.max()), _STEEP)
 
 
 def _along(rows: Rows, block: Regression, column: int) -> Array:
