@@ -10,11 +10,12 @@ def best_run(
     prepare: Callable[[], Any],
     budget: float,
     clock: Callable[[], float] = perf_counter,
+    fewest: int = 1,
 ) -> dict[str, float | None]:
-    """Repeat `run(prepare())` until `budget` seconds have passed, timing only `run`."""
+    """Repeat `run(prepare())` for `budget` seconds, and `fewest` times, timing only `run`."""
     times: list[float] = []
     end = perf_counter() + budget
-    while not times or perf_counter() < end:
+    while len(times) < fewest or perf_counter() < end:
         data = prepare()
         start = clock()
         optimum = run(data)

@@ -77,7 +77,11 @@ def measure(names: list[str], shape: Shape, limit: float, clock: Clock) -> dict[
             return subject
         # Each run has a copy, so that it finds nothing that an earlier one worked out.
         steps = (lambda copy: use(copy, shape), lambda: deepcopy(subject))
-        return _attempt(lambda: best_run(*steps, _BUDGET, clock)["seconds"], limit, clock)
+        first = _attempt(lambda: best_run(*steps, 0, clock)["seconds"], limit, clock)
+        if isinstance(first, str):
+            return first
+        # A first run pays for fresh memory. Large tables must not be the only ones to count that.
+        return min(first, best_run(*steps, _BUDGET, clock, 2 if first < 1 else 1)["seconds"])
 
     return {name: seconds(name) for name in names}
 

@@ -10,10 +10,10 @@ from longmix.inference.columns import written_columns
 from longmix.inference.nesting import codes, factors
 from longmix.likelihood.model import Model
 from longmix.linalg.indexing import residuals_within
-from longmix.linalg.panels import slabs
+from longmix.linalg.panels import slabs, worth_slabs
 from longmix.parallel import add_up
 
-_SLAB_CELLS = 2**19
+_SLAB_ROWS = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +85,8 @@ def _left_over(rows: Rows, coding: Coding, factor: Factor, effects: bool) -> Arr
     pairs = zip(coding.random, rows.random, strict=True)
     own = [t.Z.T for term, t in pairs if term.factor.name == factor.name and t.Z is not None]
     Z, total = np.vstack(own if effects and own else [ones]), np.zeros(())
-    # A few columns take less time whole than to sort into slabs.
-    for some in slabs(group, min(rows.X.size // _SLAB_CELLS, rows.X.shape[1] ** 2 // 50)):
+    count = round(rows.n / _SLAB_ROWS) if worth_slabs(group, len(Z) * rows.X.shape[1]) else 1
+    for some in slabs(group, count):
         columns = (column[some] for column in (ones, *rows.X.T))
         left = np.array([*residuals_within(columns, Z[:, some], group[some] - group[some].min())])
         total = total + left @ left.T

@@ -11,6 +11,7 @@ from longmix.linalg.indexing import as_slice
 
 # Padding of up to this many cells costs less than the calls of one more panel.
 _FREE_PADDING = 400
+_WIDE = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,11 @@ def find_runs(group: Codes, within: Array | Codes | None = None) -> Runs:
     order = keys & 0xFFFFFFFF if by_place is None else by_place[keys & 0xFFFFFFFF]
     counts = np.bincount(group)
     return Runs(order, np.concatenate([[0], np.cumsum(counts[counts > 0])]))
+
+
+def worth_slabs(group: Codes, columns: int) -> bool:
+    """Whether slabs repay their making. A few columns take less time whole than to sort."""
+    return columns >= _WIDE or bool((group[1:] >= group[:-1]).all())
 
 
 def slabs(group: Codes, count: int, order: Codes | None = None) -> list[slice | Codes]:

@@ -1,11 +1,11 @@
 """Threads for NumPy work that releases the interpreter lock."""
 
-import contextvars
 import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -27,18 +27,19 @@ def map_threads(function: Callable[..., R], items: Sequence[T], *arguments: Any)
         return [function(item, *arguments) for item in items]
     pool = _pool(count, os.getpid())
     # The copied context carries the caller's np.errstate.
-    tasks = [pool.submit(contextvars.copy_context().run, function, i, *arguments) for i in items]
-    try:
-        return [task.result() for task in tasks]
-    finally:
-        for task in tasks:
-            task.cancel()
+    with one_blas_thread(True):
+        tasks = [pool.submit(copy_context().run, function, item, *arguments) for item in items]
+        try:
+            return [task.result() for task in tasks]
+        finally:
+            for task in tasks:
+                task.cancel()
 
 
 def one_blas_thread(wanted: bool) -> AbstractContextManager[Any]:
-    """Keep BLAS to one thread, for long thin products that are bound by memory.
+    """Keep BLAS to one thread, beside our own or for long thin products that are bound by memory.
 
-    They gain nothing from more, and its idle threads then spin on the cores that ours need. The
+    These gain nothing from more, and its idle threads then spin on the cores that ours need. The
     setting belongs to the whole process, so only the main thread changes it.
     """
     if not wanted or threading.current_thread() is not threading.main_thread():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, slices
 from longmix.covariance import Kernel, Sites
 from longmix.likelihood.by_factor import by_factor
 from longmix.likelihood.conditional import ConditionalEffects
@@ -16,6 +16,9 @@ from longmix.posterior.mixtures import Mixture
 from longmix.posterior.nodes import Nodes
 from longmix.posterior.quadrature import QuadratureTarget
 from longmix.posterior.target import Given, Target
+
+# Coefficients times levels that are worked on at once, to stay in the cache.
+_CELLS = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +43,12 @@ class ByLevel:
         if not known:
             # Given beta the two parts are independent, and the mean is linear in beta.
             assert given.vcov is not None
-            sensitivity = given.effects.sensitivity[..., levels.unknowns] @ self.basis.T / scale
-            slopes = (self.fixed.T[:, None] - sensitivity).reshape(*given.beta.shape, mean[0].size)
-            variance += (given.vcov @ slopes * slopes).sum(1).reshape(variance.shape)
+            for some in slices(len(levels.codes), _CELLS // (given.beta.size + 1)):
+                sensitivity = given.effects.sensitivity[..., levels.unknowns[some].T]
+                slopes = self.fixed.T[..., None] - self.basis / scale @ sensitivity
+                flat = slopes.reshape(*given.beta.shape, slopes.shape[-2] * slopes.shape[-1])
+                added = np.einsum("bpn,bpn->bn", given.vcov @ flat, flat)
+                variance[:, some] += added.reshape(len(mean), len(self.basis), -1).mT
         thirds = [] if given.skew is None else [self._thirds(given.effects, given.skew)]
         return tuple(x.reshape(len(mean), -1) for x in (mean, variance, *thirds))
 

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import ndtr
 
 from longmix.arrays import Array, slices
-from longmix.likelihood.gaussian.criterion import Criterion, Profile
+from longmix.likelihood.gaussian.criterion import Criterion
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.gaussian.part import Part
 from longmix.likelihood.gaussian.rivals import rival_starts
+from longmix.likelihood.gaussian.solver import Solver
 from longmix.likelihood.gaussian.starts import moment_start
 from longmix.likelihood.optimiser import Evaluation
 from longmix.posterior.target import Given, LeftOut, RowMoments, Target
@@ -42,8 +43,8 @@ class LinearTarget(Target):
 
     def log_likelihood(self, x: Array) -> Array:
         step = int(2 * _CELLS // self.cost)
-        found = [self._profile(x[some]).deviance for some in slices(len(x), step)]
-        return self._constant - np.concatenate(found) / 2
+        found = [self.likelihood.profile(x[some], self.criterion) for some in slices(len(x), step)]
+        return self._constant - np.concatenate([profile.deviance for profile in found]) / 2
 
     def evaluate(self, x: Array, curvature: bool) -> Evaluation:
         found = self.likelihood.evaluate(x, self.criterion)[1]
@@ -68,13 +69,13 @@ class LinearTarget(Target):
         return Given(self.likelihood.origin + scale * beta, scale**2 * vcov, theta, None)
 
     def given(self, points: Array) -> Given:
-        theta, beta, vcov = self._solved(self.theta(points))
+        theta, beta, vcov = self._solved(self.theta(points), self._part.general)
         scale, effects = self.model.scale, self._part.general.conditional(theta, beta, vcov)
         return Given(self.likelihood.origin + scale * beta, scale**2 * vcov, theta, effects)
 
     def conditional(self, beta: Array, theta: Array) -> "ConditionalEffects":
         """As a likelihood's, so that an ``Estimate`` can stand for one node."""
-        return self._part.general.conditional(*self._solved(theta[None]))
+        return self._part.general.conditional(*self._solved(theta[None], self._part.general))
 
     def row_moments(self, points: Array) -> RowMoments:
         """A row's density is that of its error given the unit's other errors.
@@ -108,16 +109,17 @@ class LinearTarget(Target):
     def _log_unit(self) -> float:
         return float(np.log(np.sqrt(2 * np.pi) * self.model.scale))
 
-    def _profile(self, theta: Array) -> Profile:
-        return self.likelihood.profile(theta, self.criterion)
+    def _solved(self, theta: Array, solver: Solver | None = None) -> tuple[Array, Array, Array]:
+        """theta, with beta and its covariance for the standardised response.
 
-    def _solved(self, theta: Array) -> tuple[Array, Array, Array]:
-        """theta, with beta and its covariance for the standardised response."""
-        profile = self._profile(theta)
+        A ``solver`` that is about to work at theta gives them at no further cost.
+        """
+        with np.errstate(all="ignore"):
+            profile = self.criterion.profile(*(solver or self._part.solver).products(theta))
         return theta, -profile.m[:, :-1], profile.C[:, :-1, :-1]
 
     def _left_out(self, points: Array) -> Array:
-        return self._part.by_row.leave_one_out(*self._solved(self.theta(points)))
+        return self._part.by_row.leave_one_out(*self._solved(self.theta(points), self._part.by_row))
 
     def _cost(self) -> float:
         part, width = self._part, max((self.p + 1) / 6, 1)

@@ -11,7 +11,7 @@ from longmix.likelihood.gaussian.general import GeneralSolver
 from longmix.likelihood.gaussian.patterns import occasion_runs
 from longmix.likelihood.gaussian.solver import Derivatives
 from longmix.likelihood.model import Model
-from longmix.linalg.panels import find_runs, slabs
+from longmix.linalg.panels import slabs, worth_slabs
 from longmix.parallel import add_up, map_threads
 
 _SLAB_ROWS = 2**15
@@ -19,7 +19,6 @@ _SLAB_ROWS = 2**15
 _SCALAR_SLAB_ROWS = 2**17
 # Rows times columns, where V^-1 is applied to all of them.
 _SLAB_CELLS = 2**18
-_WIDE = 12
 
 
 def slab_solver(model: Model, rows: Rows, outer: Codes, F: Sequence[Array]) -> "SlabSolver | None":
@@ -36,10 +35,7 @@ def row_solver(model: Model, rows: Rows, outer: Codes, F: Sequence[Array]) -> "S
     """For results with a value a row, if the rows fill several slabs."""
     count = round(rows.n / np.clip(_SLAB_CELLS / len(F), _SLAB_ROWS / 4, _SLAB_ROWS))
     assert model.residual is not None
-    # A few columns with plain errors take less time to solve than to sort.
-    if count < 2 or (
-        model.residual.scalar and len(F) < _WIDE and find_runs(outer).order is not None
-    ):
+    if count < 2 or (model.residual.scalar and not worth_slabs(outer, len(F))):
         return None
     return SlabSolver(model, rows, outer, F, count)
 
