@@ -4,6 +4,7 @@ Small matrices are worked on entry by entry, with ufuncs over units. Larger ones
 and come back as views with the unit axis first in memory, which the next product wants.
 """
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from longmix.arrays import Array
 
 # Measured: ufuncs over units win up to about these sizes.
 _MOST_TERMS = 160
+# With many units it also wins where the two shorter sides span no more than this.
+_THIN, _MANY_UNITS = 9, 500
 _LARGEST_BY_ENTRY = 12
 
 
@@ -24,9 +27,15 @@ def product(A: Array, B: Array) -> Array:
     """A @ B for each unit. Leading axes broadcast, and so does the unit axis."""
     if A.shape[-2] == 1:
         return A * B
-    if A.shape[-3] * A.shape[-2] * B.shape[-2] <= _MOST_TERMS:
+    sizes = A.shape[-3], A.shape[-2], B.shape[-2]
+    if prod(sizes) <= _MOST_TERMS or (prod(sizes) <= _THIN * max(sizes) and _many(A) and _many(B)):
         return np.einsum("...iju,...jku->...iku", A, B)
     return _units_last(_for_blas(A) @ _for_blas(B))
+
+
+def _many(A: Array) -> bool:
+    """Whether the units are many and adjacent, so that BLAS would need a large copy."""
+    return A.shape[-1] >= _MANY_UNITS and A.strides[-1] == A.itemsize
 
 
 def times(A: Array, v: Array) -> Array:
