@@ -96,6 +96,8 @@ class MarkovErrors:
         sites, kernel = rows.residual.sites, block.kernel
         assert sites is not None
         self.gaps = kernel.structure.gaps(sites[self.first], sites[self.second])
+        self.regular = bool((self.gaps == self.gaps[:1]).all())
+        """Whether all links are alike, so that one correlation serves them."""
         self.levels: list[slice | Codes] = (
             [slice(None)]
             if sites.by is None
@@ -130,9 +132,8 @@ class MarkovAt:
         variances = errors.variances.at(theta)
         self.phi = np.empty((len(theta), len(errors.first)))
         for place, links in errors.shapes():
-            self.phi[:, links] = errors.kernel.structure.correlation(
-                theta[:, place], errors.gaps[links]
-            )
+            gaps = errors.gaps[:1] if errors.regular else errors.gaps[links]
+            self.phi[:, links] = errors.kernel.structure.correlation(theta[:, place], gaps)
         self.gain = 1 / ((1 - self.phi) * (1 + self.phi))
         self.precision, self.root = variances.diagonal, np.sqrt(variances.diagonal)
         self.pair_precision = self.root.take(errors.first, 1) * self.root.take(errors.second, 1)
