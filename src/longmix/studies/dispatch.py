@@ -121,7 +121,7 @@ def _batches(shared: Shared, outcomes: Sequence[Outcome]) -> list[list[Outcome]]
     for outcome in outcomes:
         if outcome.column.kind == "number" and outcome.name not in recipe.columns:
             groups.setdefault(b"" if gaps else _key(outcome.column.missing), []).append(outcome)
-    most = min(_TOGETHER, max(_TOGETHER_CELLS // len(shared.frame), _FEWEST_ALIKE))
+    most = min(_TOGETHER, max(_TOGETHER_CELLS // len(shared.frame), ALONE))
     worthwhile = (group for group in groups.values() if len(group) >= _FEWEST_ALIKE)
     return [piece for group in worthwhile for piece in _pieces(group, most)]
 

@@ -174,7 +174,8 @@ def _pieces(
     for place, (scenario, own) in enumerate(zip(scenarios, rng.spawn(len(scenarios)), strict=True)):
         together, gaps = batching(recipe, scenario.design)
         together &= gaps or scenario.dropout is None
-        most = min(_TOGETHER if together else ALONE, _TOGETHER_CELLS // len(scenario.frame))
+        # Each piece codes the design anew, so it holds several studies however large they are.
+        most = max(min(_TOGETHER, _TOGETHER_CELLS // len(scenario.frame)) if together else 0, ALONE)
         counts = cut(n_sim, most)
         pairs = zip(counts, own.spawn(len(counts)), strict=True)
         pieces += [_Piece(place, count, child, scenario) for count, child in pairs]

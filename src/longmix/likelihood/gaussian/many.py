@@ -54,13 +54,14 @@ def batch_size(likelihood: GaussianLikelihood) -> int:
     """How many responses make a batch; 0 if this design is fitted one response at a time."""
     part: Part = likelihood.parts.map(lambda part: part)[0]
     width = len(part.columns)
-    if not part.compressible:
-        if not part.solver.exact:
-            return 0
-        groups = [term.group for term in (*part.rows.random, part.rows.residual) if term]
-        largest = max((np.bincount(group).max() for group in groups), default=1)
-        width += 4 * len(likelihood.model.parameters) * largest
-    return _BATCH_CELLS // (part.rows.n * width)
+    if part.compressible:
+        # However long the table, responses gain by sharing its design, and more if that is wide.
+        return max(_BATCH_CELLS // (part.rows.n * width), min(width // 10 + 1, 4))
+    if not part.solver.exact:
+        return 0
+    groups = [term.group for term in (*part.rows.random, part.rows.residual) if term]
+    largest = max((np.bincount(group).max() for group in groups), default=1)
+    return _BATCH_CELLS // (part.rows.n * (width + 4 * len(likelihood.model.parameters) * largest))
 
 
 def takes_gaps(likelihood: GaussianLikelihood) -> bool:
