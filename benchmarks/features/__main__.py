@@ -26,7 +26,7 @@ Times = list[float | str]
 
 
 def column(shape: str, names: list[str], arguments: argparse.Namespace) -> dict[str, Times]:
-    settings = {name: getattr(arguments, name) for name in ("rows", "limit", "cpu")}
+    settings = {name: getattr(arguments, name) for name in ("rows", "limit", "cpu", "memory")}
     command = [*ONE_THREAD, *TIMING] if arguments.cpu else TIMING
     found = ask(command, {"shape": shape, "features": names, **settings})
     return {name: found.get(name) or [f"{FAILED} {found['error']}"] for name in names}
@@ -56,7 +56,8 @@ def growth(times: Times, rows: Sequence[int], limit: float) -> float:
 def report(columns: dict[str, dict[str, Times]], arguments: argparse.Namespace) -> Iterator[str]:
     rows, limit = arguments.rows, arguments.limit
     sizes = " / ".join(f"{size:,}" for size in rows)
-    yield from [f"Milliseconds{' of CPU time' if arguments.cpu else ''} at {sizes} rows.", ""]
+    unit = "Milliseconds of CPU time" if arguments.cpu else "Milliseconds"
+    yield from [f"{'Megabytes' if arguments.memory else unit} at {sizes} rows.", ""]
     yield from header("Feature", *columns)
     for name in FEATURES:
         cells = [cell(found[name], limit) if name in found else "" for found in columns.values()]
@@ -84,6 +85,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[2000, 20000], metavar="N")
     parser.add_argument("--limit", type=float, default=3.0, help="seconds allowed for one cell")
     parser.add_argument("--cpu", action="store_true", help="count CPU time, on one BLAS thread")
+    parser.add_argument("--memory", action="store_true", help="give peak megabytes, not time")
     parser.add_argument("--output", type=Path, help="also write the report to this file")
     arguments = parser.parse_args()
     arguments.rows.sort()

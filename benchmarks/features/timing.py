@@ -6,6 +6,7 @@ import resource
 import signal
 import sys
 import time
+import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
@@ -67,8 +68,20 @@ def _attempt(action: Callable[[], Any], limit: float, clock: Clock) -> Any:
         return f"{FAILED} {type(error).__name__}: {error}"
 
 
-def measure(names: list[str], shape: Shape, limit: float, clock: Clock) -> dict[str, float | str]:
-    """Each feature's seconds, or why there are none. Files go to the working folder."""
+def _peak(use: Callable[[Any], Any], subject: Any) -> float:
+    """The most gigabytes that Python and NumPy hold at once, beyond what they held before."""
+    tracemalloc.start()
+    try:
+        use(subject)
+        return tracemalloc.get_traced_memory()[1] / 1e9
+    finally:
+        tracemalloc.stop()
+
+
+def measure(
+    names: list[str], shape: Shape, limit: float, clock: Clock, memory: bool
+) -> dict[str, float | str]:
+    """Each feature's seconds or gigabytes, or why there are none. Files go to this folder."""
     made = cache(lambda make: _attempt(lambda: make(shape), 2 * limit, clock))
 
     def seconds(name: str) -> float | str:
@@ -77,6 +90,8 @@ def measure(names: list[str], shape: Shape, limit: float, clock: Clock) -> dict[
             return subject
         # Each run has a copy, so that it finds nothing that an earlier one worked out.
         steps = (lambda copy: use(copy, shape), lambda: deepcopy(subject))
+        if memory:
+            return _attempt(lambda: _peak(steps[0], deepcopy(subject)), limit, clock)
         first = _attempt(lambda: best_run(*steps, 0, clock)["seconds"], limit, clock)
         if isinstance(first, str):
             return first
@@ -101,7 +116,7 @@ def main(job: dict[str, Any]) -> None:
     names, cells = job["features"], {name: [] for name in job["features"]}
     with TemporaryDirectory() as folder, chdir(folder):
         for rows in job["rows"]:
-            found = measure(names, SHAPES[job["shape"]](rows), job["limit"], clock)
+            found = measure(names, SHAPES[job["shape"]](rows), job["limit"], clock, job["memory"])
             for name, times in cells.items():
                 times.append(found.get(name, SLOW))
             names = [name for name in names if found[name] != SLOW]
