@@ -120,3 +120,9 @@ def test_a_dominant_term_leaves_the_others_as_they_are(terms, size, seed):
 def test_a_small_sample_reaches_the_best_of_many_random_starts(seed, number, loglik):
     design = draw(seed, number)
     assert lx.fit(design.formula, design.data, **design.options).loglik > loglik - 1e-3
+
+
+def test_a_spike_does_not_hide_a_regular_maximum():
+    design = draw(21, 1015)
+    fit = lx.fit(design.formula, design.data, **design.options)
+    assert fit.loglik == pytest.approx(-29.003, abs=1e-3)

@@ -159,3 +159,12 @@ def test_rows_beyond_a_step_in_dispersion_are_predicted_to_be_zero():
     assert fit.singular and fit.parameters.loc["size", "estimate"] > 1e30
     limits = fit.predict(data, interval="prediction").loc[data["z"].sort_values().index, "upper"]
     assert limits.iloc[0] == 0 < limits.iloc[-1] < 100
+
+
+def test_a_sharp_maximum_of_a_sparse_sample_is_challenged_too():
+    # The first climb ends at -48.772, with a slope's SD well away from zero.
+    assert fitted(22, 160, quadrature="auto").loglik == pytest.approx(-48.427, abs=0.02)
+
+
+def test_a_plain_fit_at_the_edge_of_a_link_still_gives_a_start():
+    assert fitted(14, 730).loglik == pytest.approx(28.744, abs=1e-3)

@@ -127,9 +127,21 @@ class Climber:
         for kind in (scattered_starts, silenced_starts, nearby_starts):
             about = self.chart.theta(found.x) if kind is nearby_starts else first
             if (starts := kind(self.model, about[responses])).size:
-                other = self._climb(self._placed(starts), responses)
-                other.value[~other.converged | self._on_spike(other, responses)] = np.inf
-                _improve(found, responses, other)
+                starts = self._placed(starts)
+                spiked = self._take_regular(found, responses, starts)
+                # A spike outruns its rivals, so each of them then climbs alone.
+                for start in starts[spiked].swapaxes(0, 1) if spiked.any() else ():
+                    self._take_regular(found, responses[spiked], start[:, None], persist=False)
+
+    def _take_regular(
+        self, found: Search, responses: Codes, starts: Array, persist: bool = True
+    ) -> Mask:
+        """Take the best end of the starts if it is a true maximum, and say where it is none."""
+        other = self._climb(starts, responses, persist=persist)
+        spiked = ~other.converged | self._on_spike(other, responses)
+        other.value[spiked] = np.inf
+        _improve(found, responses, other)
+        return spiked
 
     def _on_spike(self, found: Search, responses: Codes) -> Mask:
         """Where the likelihood owes its height to SDs that have all but vanished."""
@@ -138,7 +150,9 @@ class Climber:
         deviance = self.likelihood.profile(lifted, self.criterion, responses).deviance
         return ~(deviance / 2 < found.value + 0.1)
 
-    def _climb(self, starts: Array, responses: Codes, tolerance: float = 1e-10) -> Search:
+    def _climb(
+        self, starts: Array, responses: Codes, tolerance: float = 1e-10, persist: bool = True
+    ) -> Search:
         """For each response, the best end of the searches from its starts, (responses, S, free)."""
         count, rivals, size = starts.shape
         found = minimise(
@@ -151,7 +165,7 @@ class Climber:
             align=self.model.aligned if self.chart.free.all() else None,
         )
         # Average information can crawl in small samples, so go on with the exact Hessian.
-        if (slow := np.flatnonzero(~found.converged & np.isfinite(found.value))).size:
+        if (slow := np.flatnonzero(persist & ~found.converged & np.isfinite(found.value))).size:
             objective = self._objective(responses[slow], exact=True)
             _improve(
                 found, slow, minimise(objective, found.x[slow], tolerance=tolerance, most_steps=160)

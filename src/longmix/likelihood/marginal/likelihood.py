@@ -193,10 +193,17 @@ class MarginalLikelihood:
         theta = starts.first_theta(*given, beta)
         usual, bold = np.append(beta, theta), starts.moment_start(*given, trust=1.0)
         apart = np.abs((usual - bold) / self.surface.units).max()
-        if apart < _APART and (np.abs(theta[self.model.is_loading]) < 2 * _APART).all():
+        close = apart < _APART and (np.abs(theta[self.model.is_loading]) < 2 * _APART).all()
+        if close and not self.model.family.link.has_pole:
             return [usual]
         neutral = np.concatenate([beta, *(term.start() for term in self.model.terms), others])
-        return _ranked(self.surface, [bold, usual, neutral])
+        points = _ranked(self.surface, [usual] if close else [bold, usual, neutral])
+        if np.isfinite(self.surface.at(points[0], 1).value):
+            return points
+        # The plain fit has led to the edge of the link's range, where no effect has any room.
+        level = starts.moment_start(*given, trust=0.0)
+        level[len(beta) :][self.model.is_loading] /= 20
+        return [level]
 
     def _ladder(self) -> tuple[int, ...]:
         if not self.model.terms or (self.quadrature == "auto" and not self.can_integrate):

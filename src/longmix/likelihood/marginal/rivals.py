@@ -72,7 +72,7 @@ class Rivals:
         They are for samples that are sparse, or small and known to be ``rugged`` with maxima.
         """
         model, P, q = self.model, self.P, len(self.model.parameters)
-        sparse = q > 2 and self.design.nobs - P < _SPARSE * q and self._doubtful(found)
+        sparse = q > 2 and self.design.nobs - P < _SPARSE * q
         if self.design.nobs > _AFFORDABLE_ROWS or not (sparse or (self.tiny and rugged)):
             return
         best = _inside(self.climber, self.climber.x(found.point), terms=True)

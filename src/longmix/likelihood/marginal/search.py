@@ -19,6 +19,7 @@ _COMPARABLE = 6.0
 # Parameters this large are on their way to a step, along which a rough climb stops so much short.
 _STEP, _LAST_GAIN = 50.0, 0.05
 _MOST_ROUNDS, _MOST_POLES = 3, 4
+_MODERATE = 11
 
 
 def nearest(climber: Climber, x: Array, ladder: Sequence[int]) -> tuple[Summit, float]:
@@ -109,11 +110,17 @@ class _Contest:
         higher = other.value < mark + slack and not repeated
         if not (higher or (other.converged and not best.converged)):
             return other
+        if best.converged and best.nodes > _MODERATE and not other.converged:
+            # Three nodes have poles too, and the finest rules would be slow to tell.
+            other = climber.climb(start, _MODERATE, 1e-3, most_steps=40)
+            if not (other.converged and other.value < best.value - _DISTINCT):
+                return best
         rungs = [count for count in self.ladder if count >= best.nodes]
         end, moved = ascend(climber, other.point, rungs if rungs[1:] else self.ladder[-2:])
         if _beats(end, best):
             self.best, self.moved = end, moved
-            self._mark = min(other.value - 1e-4, mark) if other.converged else None
+            comparable = other.converged and other.nodes == self._nodes
+            self._mark = min(other.value - 1e-4, mark) if comparable else None
         elif end.at_pole:
             self._poles.append((start, end))
         return end
