@@ -111,13 +111,19 @@ def _compare(design: Design, answer: Answer, fit: Any) -> Outcome:
 
 
 def _higher(design: Design, fit: Any, hold: dict[str, float], detail: str) -> Outcome:
-    """A higher point is a fault, unless it owes its height to a pole of Laplace's approximation.
+    """A higher point is a fault, unless it is on the way to where the objective has no bound.
 
-    That takes two proofs: a climb from it ends on a pole, and by quadrature it is the lower one.
+    A Gaussian likelihood has a spike where V is singular and fits some values exactly, and a climb
+    from the point must run up it. A pole of Laplace's approximation takes two proofs: a climb
+    ends on one, and by quadrature the point is the lower one.
     """
     ours, theirs = (state_of(each).estimate for each in (fit, _fit(design, hold=hold)))
     likelihood = theirs.likelihood
-    if not (isinstance(likelihood, MarginalLikelihood) and likelihood.can_integrate):
+    if not isinstance(likelihood, MarginalLikelihood):
+        top = likelihood.maximise(Constraint(), theirs)
+        endless = not top.converged and "without bound" in top.notes[0]
+        return Outcome("beside a spike", detail, "doubt") if endless else _fault(detail)
+    if not likelihood.can_integrate:
         return _fault(detail)
     climber = Climber(likelihood.surface, Constraint())
     with np.errstate(all="ignore"):

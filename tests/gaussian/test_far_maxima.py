@@ -115,6 +115,7 @@ def test_a_dominant_term_leaves_the_others_as_they_are(terms, size, seed):
     [
         pytest.param(14, 62, -234.841, id="small effects in the place of the noise"),
         pytest.param(30, 1643, -358.215, id="a nugget in the place of the noise"),
+        pytest.param(23, 377, -163.320, id="a moving average in the place of the noise"),
     ],
 )
 def test_a_small_sample_reaches_the_best_of_many_random_starts(seed, number, loglik):

@@ -120,8 +120,9 @@ def test_zeros_or_a_step_in_dispersion_may_explain_a_small_sample(number, theirs
     assert fit.loglik > theirs - 1e-3
 
 
-def test_an_infinite_mean_is_no_estimate():
-    design = draw(14, 1278)
+@pytest.mark.parametrize(("seed", "number"), [(14, 1278), (24, 1529)])
+def test_an_infinite_mean_is_no_estimate(seed, number):
+    design = draw(seed, number)
     with pytest.raises(lx.ConvergenceError, match="ran toward infinity"):
         lx.fit(design.formula, design.data, **design.options)
 
@@ -140,6 +141,7 @@ def test_scattered_starts_reach_a_maximum_with_effects_and_uneven_noise():
         pytest.param(14, 144, -55.0124, id="a size of zero at the last rows"),
         pytest.param(17, 814, -122.586, id="a step that a rough climb stops short of"),
         pytest.param(19, 1912, -322.935, id="zeros among the last few rows"),
+        pytest.param(23, 822, -163.608, id="a first climb that ends on a pole"),
     ],
 )
 def test_a_small_sample_reaches_the_best_of_many_random_starts(seed, number, loglik):

@@ -119,13 +119,12 @@ def _persistent(model: Model, best: Array, serial: Mask) -> Iterator[Array]:
     rise = np.clip(np.log(0.6) - np.median(own[:, is_sd], axis=1, keepdims=True), 1, 8)
     rival[:, place] = np.where(is_sd, np.log(0.6), np.where(serial, np.abs(own) + rise, own))
     yield rival
+    # The same with nothing left to the terms. A nugget or a moving average then gives the noise.
     nugget = np.array([p.name.startswith("nugget") for p in model.parameters])
-    if nugget.any():
-        # A nugget can be all the noise, with nothing left to the random terms.
-        whole = np.where(
-            model.is_loading, 0.02 * rival, rival + 3 * np.pad(serial, (place.start, 0))
-        )
-        yield np.where(nugget, -2 * rise, whole)
+    alone, first = np.where(model.is_loading, 0.02 * best, best), place.start + serial.argmax()
+    alone[:, place] = np.where(is_sd, 0.0, alone[:, place])
+    alone[:, first] = rival[:, first] + (3 if nugget.any() else 0)
+    yield np.where(nugget, -2 * rise, alone)
 
 
 def _rescaled(model: Model, theta: Array, multiples: dict[int, float]) -> Array:

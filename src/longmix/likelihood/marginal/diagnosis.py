@@ -27,6 +27,8 @@ _SPARSE = 10
 _OVERWHELMING = 8.0
 # At this size a unit's likelihood is a step, which no Gauss-Hermite rule resolves.
 _BEYOND_NODES = 50.0
+# No measured quantity has an SD this large on the log scale.
+_VAST = 25.0
 # Noise whose log variance lies this far below the response's is rounding error.
 _NO_NOISE = 40.0
 
@@ -37,7 +39,8 @@ def without_maximum(likelihood: "MarginalLikelihood", estimate: Estimate) -> str
     name = model.coding.response.name
     # An inverse Gaussian density has a limit as its mean grows, and is flat on the way there.
     logged = model.family.support == "positive" and model.family.link.name == "log"
-    if logged and estimate.vcov.diagonal().max(initial=0) > _UNBOUNDED**2:
+    vast = model.scale * np.abs(theta[model.is_loading]).max(initial=0) > _VAST
+    if logged and (vast or estimate.vcov.diagonal().max(initial=0) > _UNBOUNDED**2):
         return (
             f"The mean of {name} ran toward infinity, where the likelihood is flat. Use fewer "
             'random effects, or family="gamma", or model its log.'

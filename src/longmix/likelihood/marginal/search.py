@@ -119,7 +119,7 @@ class _Contest:
         end, moved = ascend(climber, other.point, rungs if rungs[1:] else self.ladder[-2:])
         if _beats(end, best):
             self.best, self.moved = end, moved
-            comparable = other.converged and other.nodes == self._nodes
+            comparable = best.converged and other.converged and other.nodes == self._nodes
             self._mark = min(other.value - 1e-4, mark) if comparable else None
         elif end.at_pole:
             self._poles.append((start, end))
