@@ -32,7 +32,8 @@ def test_a_categorical_of_numbers_has_lost_its_zeros_too():
 
 def test_effects_that_sum_to_zero_have_a_centred_covariance():
     term = 'f(Days, model="ar1", replicate=Subject, constr=TRUE)'
-    fit = lx.fit(f"Reaction ~ Days + {term}", DATA)
+    # Left free, rho runs to 1 and the SD to infinity, and the centring cancels eight digits.
+    fit = lx.fit(f"Reaction ~ Days + {term}", DATA, hold={"rho(Days)": 0.7, "sd(Days)": 20})
     found = next(iter(fit.random_cov.values())).to_numpy()
     whole = fit.marginal_cov(309) - fit.residual_cov(309)
     assert abs(found - whole.to_numpy()).max() < 1e-8 * found.max()

@@ -50,6 +50,11 @@ def from_arrow(data: Any) -> pd.DataFrame:
         loose = [name for name, kind in data.schema.items() if str(kind).startswith("Categorical")]
         data = data.cast(dict.fromkeys(loose, str)).to_arrow()
     table = without_accidental_order(pa.table(data)).replace_schema_metadata()
+    for place, kind in enumerate(table.schema.types):
+        # Older versions of Arrow cannot give pandas the unsigned codes of a polars Enum.
+        if pa.types.is_dictionary(kind) and pa.types.is_unsigned_integer(kind.index_type):
+            signed = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+            table = table.set_column(place, table.column_names[place], table[place].cast(signed))
     frame = table.to_pandas(date_as_object=False)
     for place, values in enumerate(table.columns):
         if values.null_count and pa.types.is_integer(values.type):

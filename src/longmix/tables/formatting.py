@@ -79,7 +79,9 @@ def plain(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         if isinstance(value.index, pd.RangeIndex):
             return plain(value.to_dict("records"))
-        return plain(dict(zip(value.index, value.to_dict("records"), strict=True)))
+        # Older versions of pandas give no records for rows without columns.
+        records = value.to_dict("records") or [{}] * len(value)
+        return plain(dict(zip(value.index, records, strict=True)))
     if isinstance(value, pd.Series | dict):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
