@@ -141,6 +141,7 @@ def test_scattered_starts_reach_a_maximum_with_effects_and_uneven_noise():
         pytest.param(14, 144, -55.0124, id="a size of zero at the last rows"),
         pytest.param(17, 814, -122.586, id="a step that a rough climb stops short of"),
         pytest.param(19, 1912, -322.935, id="zeros among the last few rows"),
+        pytest.param(25, 1609, -62.183, id="zeros that belong to the units"),
         pytest.param(23, 822, -163.608, id="a first climb that ends on a pole"),
     ],
 )

@@ -88,9 +88,11 @@ class Rivals:
         return not plain or bool(_stuck(self.climber, self.climber.x(found.point)))
 
     def _inflated(self) -> Iterator[Array]:
-        """Many structural zeros, which may explain the spread that effects and noise took."""
-        model, other = self.model, _half_zeros(self.model, self.first)
+        """Many structural zeros in the place of the effects and the noise, and the reverse."""
+        model, other = self.model, _with_zeros(self.model, self.first)
         yield other
+        if model.terms:
+            yield _resized(model, _with_zeros(model, self.first, -4.0), 2.0)
         if self.tiny:
             yield _resized(model, other, 0.05)
         if self.tiny and model.family.dispersion is not None:
@@ -110,7 +112,7 @@ class Rivals:
                 for zeros in _last_zeros(self.design, block, column, -side):
                     steps.append((_resized(self.model, self.first, 0.05), *zeros))
                     if isinstance(block, Dispersion) and self.model.family.inflated:
-                        steps.append((_half_zeros(self.model, self.first), *zeros))
+                        steps.append((_with_zeros(self.model, self.first), *zeros))
                 for x, end, slope in steps:
                     other = x.copy()
                     other[self.P :][place] = slope * (end * ones + side * axis)
@@ -165,9 +167,10 @@ def _along(rows: Rows, block: Regression, column: int) -> Array:
     return np.array([columns[column], rows.y])
 
 
-def _half_zeros(model: Model, x: Array) -> Array:
+def _with_zeros(model: Model, x: Array, level: float = 2.0) -> Array:
+    """x with one chance of a structural zero in all rows: by default a half."""
     other, own = x.copy(), model.slices[-1]
-    other[len(model.basis) :][own] = 2.0 * np.eye(own.stop - own.start)[0]
+    other[len(model.basis) :][own] = level * np.eye(own.stop - own.start)[0]
     return other
 
 
