@@ -246,6 +246,10 @@ class Rows:
         assert self.y is not None
         return self.y if self.trials is None else self.y / self.trials
 
+    def copies(self, counted: bool) -> Array:
+        """How many times each row counts, (n,): its weight, if weights are ``counted``."""
+        return self.weights if counted and self.weights is not None else np.ones(self.n)
+
     def take(self, rows: Codes | slice) -> Self:
         """Some of the rows. Group codes keep their meaning."""
         plain = ("X", "y", "trials", "weights", "offset", "dispersion", "zero_inflation")

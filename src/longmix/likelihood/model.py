@@ -86,8 +86,7 @@ class Model:
 
     def copies(self, rows: Rows) -> Array:
         """How many times each row counts, (n,)."""
-        counted = self.frequency_weights and rows.weights is not None
-        return np.asarray(rows.weights) if counted else np.ones(rows.n)
+        return rows.copies(self.frequency_weights)
 
     @cached_property
     def ordinary_terms(self) -> list[list[int]]:

@@ -22,6 +22,7 @@ _SPARSE = 20
 _SCATTERED = 8
 # The slope of a step, and its places, in SDs of the covariate.
 _STEEP, _FAR_ENDS = 8.0, (1.2, 1.7)
+# A step may also lie among so many rows at the end, which are not all zeros.
 _LAST_ROWS = 4
 # With effects this large, an approximation to a discrete likelihood ripples as they grow.
 _RIPPLING = 1.5

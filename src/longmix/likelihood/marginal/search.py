@@ -18,7 +18,9 @@ _DISTINCT = 0.005
 _COMPARABLE = 6.0
 # Parameters this large are on their way to a step, along which a rough climb stops so much short.
 _STEP, _LAST_GAIN = 50.0, 0.05
+# Rounds of scattered starts, and poles that are checked by quadrature.
 _MOST_ROUNDS, _MOST_POLES = 3, 4
+# Enough nodes to tell a pole from a maximum.
 _MODERATE = 11
 
 

@@ -45,14 +45,10 @@ def outline(design: Design) -> Outline:
     return Outline(mean, variance, min(lowest), trials, max(largest), weight, precision, shares)
 
 
-def _copies(rows: Rows, counted: bool) -> Array:
-    return rows.weights if counted and rows.weights is not None else np.ones(rows.n)
-
-
 def _totals(
     rows: Rows, counted: bool, categories: int
 ) -> tuple[float, float, float, float, float, Array]:
-    y, copies = rows.y_per_trial, _copies(rows, counted)
+    y, copies = rows.y_per_trial, rows.copies(counted)
     counts = np.bincount(y.astype(int), copies, categories) if categories else np.zeros(0)
     weight = rows.n if rows.weights is None else rows.weights.sum()
     trials = (copies if rows.trials is None else copies * rows.trials).sum()
@@ -62,7 +58,7 @@ def _totals(
 
 def _spread(rows: Rows, counted: bool, mean: float) -> tuple[float, float, float]:
     y, trials = rows.y_per_trial, 1.0 if rows.trials is None else rows.trials.max()
-    return float(_copies(rows, counted) @ (y - mean) ** 2), y.min(), trials
+    return float(rows.copies(counted) @ (y - mean) ** 2), y.min(), trials
 
 
 def build_model(design: Design, seen: Outline) -> Model:
