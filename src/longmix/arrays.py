@@ -1,6 +1,7 @@
 """Array types, and the few operations on them that every layer needs."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ Mask = NDArray[np.bool_]
 
 # OpenBLAS counts a product as small up to this many multiplications.
 _SMALL_PRODUCT = 10**6
+_SHORTEST_PIECE = 1700
 
 
 def slices(n: int, step: int) -> Iterator[slice]:
@@ -67,20 +69,25 @@ def variances_of(L: Array, V: Array) -> Array:
     return (L @ V * L).sum(-1)
 
 
-def row_products(A: Array) -> Array:
-    """A A' for A of shape (..., c, n).
+def long_products(A: Array, B: Array) -> Array:
+    """A B' for A of shape (..., a, n) and B of shape (..., b, n).
 
-    For a few long rows, OpenBLAS's routine for small general products takes a fifth of the time
-    of its others. Leaving one row out keeps NumPy from choosing the symmetric one.
+    For a few long rows, OpenBLAS's routine for small products takes a fifth of the time of its
+    others, so they go a piece at a time.
     """
+    most = _SMALL_PRODUCT // max(A.shape[-2] * B.shape[-2], 1)
+    if not _SHORTEST_PIECE < most < A.shape[-1]:
+        return A @ B.mT
+    return reduce(np.add, (A[..., some] @ B[..., some].mT for some in slices(A.shape[-1], most)))
+
+
+def row_products(A: Array) -> Array:
+    """``long_products(A, A)``. Leaving one row out keeps NumPy from the slow symmetric routine."""
     c, n = A.shape[-2:]
     if not 1 < c <= 24 or n < 100:
         return A @ A.mT
-    out, most = np.empty((*A.shape[:-1], c)), _SMALL_PRODUCT // c**2
-    first, *rest = (A[..., some] for some in slices(n, most))
-    np.matmul(first[..., :-1, :], first.mT, out=out[..., :-1, :])
-    for piece in rest:
-        out[..., :-1, :] += piece[..., :-1, :] @ piece.mT
+    out = np.empty((*A.shape[:-1], c))
+    out[..., :-1, :] = long_products(A[..., :-1, :], A)
     out[..., -1, :-1] = out[..., :-1, -1]
     # A BLAS dot product this long would wake threads that then spin.
     out[..., -1, -1] = np.einsum("...n,...n->...", A[..., -1, :], A[..., -1, :])

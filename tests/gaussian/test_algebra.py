@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from longmix.arrays import differences
 from longmix.likelihood.gaussian import part, slabs, whole_units
 from longmix.likelihood.gaussian.clusters import ClusterStack
+from longmix.likelihood.gaussian.slab_effects import SlabEffects
 
 DATA = cohort(units=14)
 MODELS = [
@@ -139,3 +140,27 @@ def test_rows_solved_in_slabs(model, monkeypatch):
     P = inverse - U.T @ vcov @ U
     found = chunk.by_row.leave_one_out(theta[None], (vcov @ U @ chunk.y)[None], vcov[None])
     assert_allclose(found[1:, 0], [P.diagonal(), P @ chunk.y], atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("terms", "residual"),
+    [("(time | id)", "ar1(visit | id)"), ("(1 | site/id)", None), ("(1 | id)", "car1(time | id)")],
+)
+def test_effects_from_slabs_are_those_of_the_whole(terms, residual, monkeypatch):
+    monkeypatch.setattr(slabs, "_SLAB_ROWS", 40)
+    monkeypatch.setattr(slabs, "_SCALAR_SLAB_ROWS", 40)
+    monkeypatch.setattr(part, "unit_solver", lambda *_: None)
+    data = cohort(units=30).sample(frac=1, random_state=1)
+    likelihood, theta = likelihood_at_a_point(f"y ~ time + x + {terms}", data, residual=residual)
+    found, rows = likelihood.conditional(likelihood.origin, theta), likelihood.design.rows
+    assert isinstance(found, SlabEffects)
+    vcov = likelihood.profile(theta[None], likelihood.criterion()).C[:, :-1, :-1]
+    whole = likelihood.parts.items[0].general.conditional(theta, 0 * likelihood.origin, vcov)
+    for some in (rows, rows.take(slice(0, None, 3))):
+        assert_allclose(found.predictor(some), whole.predictor(some), atol=1e-10)
+    for term in range(len(likelihood.model.terms)):
+        ours, theirs = found.levels([term]), whole.levels([term])
+        assert_allclose(ours.codes, theirs.codes)
+        assert_allclose(ours.mean, theirs.mean, atol=1e-10)
+        assert_allclose(ours.derivatives, theirs.derivatives, atol=1e-10)
+        assert_allclose(ours.covariance(), theirs.covariance(), atol=1e-10)

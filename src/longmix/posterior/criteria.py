@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from longmix.arrays import Array, log_sum_exp
+from longmix.arrays import Array, Mask, log_sum_exp
 from longmix.errors import ModelError
 from longmix.posterior.nodes import Integration, Nodes
 from longmix.posterior.proposal import (
@@ -25,6 +25,7 @@ _REDO_WORK = 2e8
 _REDO_NODES = 512
 _MOST_REDONE = 25
 _MOST_ROUNDS = 10
+_LOWEST = -1e300
 
 
 class Fitted(NamedTuple):
@@ -48,32 +49,44 @@ class Validated(NamedTuple):
     """Each row given all the others: (n,)."""
 
     log_cpo: Array
-    unstable: Array
+    unstable: Mask
     """Whether a row's values still rest on too few nodes."""
 
 
+class _Peak:
+    """Each row's greatest height so far, which keeps running sums of exp(heights) in range."""
+
+    def __init__(self) -> None:
+        self.height = np.array(_LOWEST)
+
+    def shares(self, heights: Array) -> tuple[Array, Array]:
+        """exp(heights - peak), (B, n), and the factor that takes earlier sums to that peak."""
+        before, self.height = self.height, np.maximum(self.height, heights.max(0))
+        return np.exp(heights - self.height), np.exp(before - self.height)
+
+
 def fitted(target: Target, nodes: Nodes) -> Fitted:
-    log_mean, sums = np.array(-np.inf), [np.zeros(1)] * 3
-    origin = np.zeros(0)
+    peak, origin, sums = _Peak(), np.zeros(0), [np.zeros(1)] * 4
     for batch in target.batches(len(nodes.points)):
         found, weights = target.row_moments(nodes.points[batch]), nodes.weights[batch]
         origin = origin if origin.size else found.mean_log[0]
-        log_mean = np.logaddexp(log_mean, log_sum_exp(found.log_mean + np.log(weights)[:, None]))
-        moved = found.mean_log - origin
-        terms = (moved, moved**2 + found.variance_log, found.centre)
-        sums = [total + np.tensordot(weights, x, 1) for total, x in zip(sums, terms, strict=True)]
-    moved, squares, centre = sums
+        shares, kept = peak.shares(found.log_mean)
+        sums[0], moved = kept * sums[0], found.mean_log - origin
+        terms = (shares, moved, moved**2 + found.variance_log, found.centre)
+        added = (np.einsum("b,b...->...", weights, x) for x in terms)
+        sums = [np.add(new, total, out=new) for new, total in zip(added, sums, strict=True)]
+    mean, moved, squares, centre = sums
     at_mean = target.log_density_at(centre, nodes.weights @ nodes.points)
-    return Fitted(log_mean, origin + moved, squares - moved**2, at_mean)
+    return Fitted(peak.height + np.log(mean), origin + moved, squares - moved**2, at_mean)
 
 
 def validated(target: Target, nodes: Nodes, integration: Integration) -> Validated:
     """The posterior without a row is the whole one over that row's density given the others."""
-    log_total = log_squares = np.full(target.design.nobs, -np.inf)
+    peak, total, squares = _Peak(), np.zeros(1), np.zeros(1)
     for heights, _ in _reweighted(target, nodes, cdf=False):
-        log_total = np.logaddexp(log_total, log_sum_exp(heights))
-        log_squares = np.logaddexp(log_squares, log_sum_exp(2 * heights))
-    log_cpo, sizes = -log_total, np.exp(2 * log_total - log_squares)
+        shares, kept = peak.shares(heights)
+        total, squares = kept * total + shares.sum(0), kept**2 * squares + (shares**2).sum(0)
+    log_cpo, sizes = -peak.height - np.log(total), total**2 / squares
     unstable = sizes < min(_STABLE * effective_size(nodes.weights), _ENOUGH)
     affordable = int(_REDO_WORK / (_REDO_NODES * (target.cost + 20 * target.row_cost)))
     for row in np.argsort(sizes)[: min(unstable.sum(), affordable, _MOST_REDONE)]:
@@ -86,11 +99,11 @@ def validated(target: Target, nodes: Nodes, integration: Integration) -> Validat
 
 def pit(target: Target, nodes: Nodes) -> Array:
     """The probability, given the other rows, of a response no larger than each one."""
-    log_total, mean = np.full(target.design.nobs, -np.inf), np.zeros(target.design.nobs)
+    peak, total, mean = _Peak(), np.zeros(1), np.zeros(1)
     for heights, below in _reweighted(target, nodes, cdf=True):
-        before, log_total = log_total, np.logaddexp(log_total, log_sum_exp(heights))
-        mean = mean * np.exp(before - log_total) + (np.exp(heights - log_total) * below).sum(0)
-    return np.clip(mean, 0, 1)
+        shares, kept = peak.shares(heights)
+        total, mean = kept * total + shares.sum(0), kept * mean + (shares * below).sum(0)
+    return np.clip(mean / total, 0, 1)
 
 
 def can_leave_out(target: Target) -> bool:
@@ -109,7 +122,7 @@ def _reweighted(target: Target, nodes: Nodes, cdf: bool) -> Iterator[tuple[Array
     for batch in target.batches(len(nodes.points)):
         found = target.left_out(nodes.points[batch], cdf)
         heights = np.log(nodes.weights[batch])[:, None] - found.log_density
-        yield np.nan_to_num(heights, nan=-1e300), np.nan_to_num(found.below)
+        yield np.nan_to_num(heights, nan=_LOWEST), np.nan_to_num(found.below)
 
 
 def _without(target: Target, nodes: Nodes, row: int) -> tuple[float, float]:

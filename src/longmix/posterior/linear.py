@@ -38,6 +38,7 @@ class LinearTarget(Target):
         volume = self.p * np.log(np.sqrt(2 * np.pi) * self.model.scale)
         self._constant = coefficients.log_constant + volume - likelihood.constant(False)
         self._part: Part = likelihood.parts.map(lambda part: part)[0]
+        self._last: list[Array] = []
         self.cost = self._cost()
         self.row_cost = max(self.design.nobs, self.cost / 8)
 
@@ -64,8 +65,11 @@ class LinearTarget(Target):
     def coefficients(self, points: Array) -> Given:
         """``given`` without the random effects, for any number of points."""
         theta, scale, step = self.theta(points), self.model.scale, int(_CELLS // self.cost)
-        found = [self._solved(theta[some]) for some in slices(len(theta), step)]
-        _, beta, vcov = map(np.concatenate, zip(*found, strict=True))
+        # Tables, sensitivity and marginal means all ask for the same nodes.
+        if not (self._last and np.array_equal(self._last[0], theta)):
+            found = [self._solved(theta[some]) for some in slices(len(theta), step)]
+            self._last = list(map(np.concatenate, zip(*found, strict=True)))
+        _, beta, vcov = self._last
         return Given(self.likelihood.origin + scale * beta, scale**2 * vcov, theta, None)
 
     def given(self, points: Array) -> Given:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from longmix.arrays import Array, slices
+from longmix.arrays import Array, long_products, slices
 from longmix.covariance import Kernel
 from longmix.design import Rows
 from longmix.likelihood.conditional import ConditionalEffects
@@ -134,7 +134,7 @@ class GeneralSolver:
         plain = self.errors.scalar and self.system.rows.weights is None
         WF = self.F[None] if plain else errors.solve(self.F[None])
         H = self.system.cross.values(errors.diagonal[:, None, None], errors.off)
-        return H, self.system.collect(WF[:, :, None]), WF @ self.F.T
+        return H, self.system.collect(WF[:, :, None]), long_products(WF, self.F)
 
     @cached_property
     def unit_errors(self) -> tuple[Array, ...]:
@@ -254,7 +254,7 @@ class _Point:
         directions = np.eye(self.theta.shape[1] - self.system.q)[None]
         v = self.errors.tangent(directions, self.errors.solve(m @ self.e))[:, :, 0]
         Wv = self.errors.solve(v)
-        return self.system.collect(Wv[:, :, None]), Wv @ self.F.T, Wv @ v.mT
+        return self.system.collect(Wv[:, :, None]), long_products(Wv, self.F), long_products(Wv, v)
 
     @cached_property
     def _squares(self) -> Array:

@@ -1,7 +1,7 @@
 """The Gaussian likelihood: its standardisation, its evaluation over chunks, and its information."""
 
 from copy import copy
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,9 +18,6 @@ from longmix.likelihood.gaussian.solver import Derivatives
 from longmix.likelihood.model import Model, outermost_rows, residual_block, term_blocks
 from longmix.likelihood.optimiser import Evaluation
 from longmix.parallel import add_up
-
-if TYPE_CHECKING:
-    from longmix.likelihood.conditional import ConditionalEffects
 
 
 class Curvature(NamedTuple):
@@ -149,21 +146,17 @@ class GaussianLikelihood:
         return np.block([[np.linalg.inv(C) / scale**2, cross.T / scale], [cross / scale, own]])
 
     def conditional(self, beta: Array, theta: Array) -> Conditional:
-        from longmix.likelihood.conditional import gathered
+        from longmix.likelihood.gaussian.slab_effects import effects_of
 
         vcov = self.profile(theta[None], self.criterion()).C[:, :-1, :-1]
         standardised = (beta - self.origin) / self.model.scale
-        return gathered(self.parts.transform(_conditional, theta, standardised, vcov))
+        return effects_of(self.parts, theta, standardised, vcov)
 
 
 def _cheap(found: Derivatives, m: Array) -> Derivatives:
     if found.sensitivity.ndim == 3:
         return found
     return found._replace(sensitivity=(found.sensitivity @ m[:, None, :, None])[..., 0])
-
-
-def _conditional(part: Part, theta: Array, beta: Array, vcov: Array) -> "ConditionalEffects":
-    return part.general.conditional(theta, beta, vcov)
 
 
 def _standardisation(design: Design) -> tuple[Array, float, float]:

@@ -4,11 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from longmix.arrays import Array, Codes, differences
+from longmix.arrays import Array, Codes, differences, slices
 from longmix.covariance import Residual
 from longmix.design import Rows
 from longmix.likelihood.entries import ErrorEntries
 from longmix.likelihood.gaussian.patterns import occasion_runs
+
+# Floats that stay in the cache from one pass over them to the next.
+_CACHED = 2**15
 
 
 class DiagonalErrors:
@@ -57,7 +60,9 @@ class DiagonalAt:
         log_precision = -2 * errors.log_sd(theta)
         if rows.weights is not None:
             log_precision = log_precision + np.log(rows.weights / errors.block.typical_weight)
-        self.diagonal = np.broadcast_to(np.exp(log_precision), (len(theta), rows.n))
+        self.precision = np.exp(log_precision)
+        """(B, n), or (B, 1) if all rows share it."""
+        self.diagonal = np.broadcast_to(self.precision, (len(theta), rows.n))
         self.off = np.zeros((len(theta), 0))
         self.logdet = -rows.n * log_precision.mean(1)
 
@@ -76,7 +81,10 @@ class DiagonalAt:
 
 
 class MarkovErrors:
-    """E = S R S, where R is fixed by the correlation phi between each row and the next."""
+    """E = S R S, where R is fixed by the correlation phi between each row and the next.
+
+    Values by link or by row have a last axis of length 1 where all are alike.
+    """
 
     scalar = False
 
@@ -95,9 +103,9 @@ class MarkovErrors:
         self.variances = DiagonalErrors(block, rows)
         sites, kernel = rows.residual.sites, block.kernel
         assert sites is not None
-        self.gaps = kernel.structure.gaps(sites[self.first], sites[self.second])
-        self.regular = bool((self.gaps == self.gaps[:1]).all())
-        """Whether all links are alike, so that one correlation serves them."""
+        gaps = kernel.structure.gaps(sites[self.first], sites[self.second])
+        self.gaps = gaps[:1] if sites.by is None and (gaps == gaps[:1]).all() else gaps
+        self._degree = 1.0 * (self.ahead < len(places)) + (self.behind < len(places))
         self.levels: list[slice | Codes] = (
             [slice(None)]
             if sites.by is None
@@ -115,11 +123,21 @@ class MarkovErrors:
 
     def onto_rows(self, values: Array) -> Array:
         """Each row's sum over the two links that it belongs to."""
+        if values.shape[-1] == 1:
+            return values * self._degree
         padded = _with_zero(values)
         return np.take(padded, self.ahead, axis=-1) + np.take(padded, self.behind, axis=-1)
 
+    def at_ends(self, values: Array) -> tuple[Array, Array]:
+        """Values by row, at each link's first and second row."""
+        if values.shape[-1] == 1:
+            return values, values
+        return values.take(self.first, -1), values.take(self.second, -1)
+
     def band(self, values: Array) -> Array:
         """Values by link as a subdiagonal in series order, with zeros between units."""
+        if values.shape[-1] == 1:
+            return values * self.linked
         ahead = self.ahead if self.order is None else self.ahead[self.order]
         return _with_zero(values).take(ahead[:-1], axis=-1)
 
@@ -130,19 +148,20 @@ class MarkovAt:
     def __init__(self, errors: MarkovErrors, theta: Array) -> None:
         self.errors, self.theta = errors, theta
         variances = errors.variances.at(theta)
-        self.phi = np.empty((len(theta), len(errors.first)))
-        for place, links in errors.shapes():
-            gaps = errors.gaps[:1] if errors.regular else errors.gaps[links]
-            self.phi[:, links] = errors.kernel.structure.correlation(theta[:, place], gaps)
+        self.phi = np.empty((len(theta), len(errors.gaps)))
+        for place, on in errors.shapes():
+            self.phi[:, on] = errors.kernel.structure.correlation(theta[:, place], errors.gaps[on])
         self.gain = 1 / ((1 - self.phi) * (1 + self.phi))
-        self.precision, self.root = variances.diagonal, np.sqrt(variances.diagonal)
-        self.pair_precision = self.root.take(errors.first, 1) * self.root.take(errors.second, 1)
+        self.precision, self.root = variances.precision, np.sqrt(variances.precision)
+        self.pair_precision = np.multiply(*errors.at_ends(self.root))
         self.diagonal = self.precision * (1 + errors.onto_rows(self.gain - 1))
-        self.off = -self.phi * self.gain * self.pair_precision
-        self.logdet = variances.logdet - np.log(self.gain).sum(1)
+        self._off = -self.phi * self.gain * self.pair_precision
+        by_link = (len(theta), len(errors.first))
+        self.off = np.broadcast_to(self._off, by_link)
+        self.logdet = variances.logdet - np.broadcast_to(np.log(self.gain), by_link).sum(1)
 
     def solve(self, M: Array) -> Array:
-        return self._banded_product(self.diagonal[:, None], self.off[:, None], M)
+        return self._banded_product(self.diagonal[:, None], self._off[:, None], M)
 
     def tangent(self, directions: Array, M: Array) -> Array:
         # dE = dS R S + S R dS + S dR S, and S dR S = -E dW E with S held fixed.
@@ -163,12 +182,11 @@ class MarkovAt:
         errors, phi = self.errors, self.phi
         by_log_sd = 2 * (1 - self.diagonal * M_diagonal - errors.onto_rows(self.off * M_off))
         gradient = errors.variances.sum_rows(by_log_sd)
-        squares = self.precision * M_diagonal
-        squares = squares.take(errors.first, 1) + squares.take(errors.second, 1)
+        squares = np.add(*errors.at_ends(self.precision * M_diagonal))
         moments = phi * squares - (1 + phi**2) * self.pair_precision * M_off
         by_phi = 2 * self.gain * (self.gain * moments - phi)
         for (place, links), jacobian in zip(errors.shapes(), self._jacobians, strict=True):
-            gradient[:, place] = (jacobian @ by_phi[:, links, None])[..., 0]
+            gradient[:, place] = np.einsum("bjn,bn->bj", jacobian, by_phi[:, links])
         return gradient, np.zeros((*gradient.shape, gradient.shape[1]))
 
     def curvature(self, left: Array, right: Array) -> Array:
@@ -202,8 +220,9 @@ class MarkovAt:
     def _banded_product(self, diagonal: Array, off: Array, M: Array) -> Array:
         M, band = self._in_series(M), self.errors.band(off)
         out = self._in_series(diagonal) * M
-        out[..., 1:] += band * M[..., :-1]
-        out[..., :-1] += band * M[..., 1:]
+        for some in slices(band.shape[-1], max(_CACHED * M.shape[-1] // max(out.size, 1), 4096)):
+            out[..., 1:][..., some] += band[..., some] * M[..., :-1][..., some]
+            out[..., :-1][..., some] += band[..., some] * M[..., 1:][..., some]
         return self._in_rows(out)
 
     def _times_E(self, M: Array) -> Array:

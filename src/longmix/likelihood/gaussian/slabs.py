@@ -58,11 +58,11 @@ class SlabSolver:
         self.solvers = map_threads(solver, self.slabs)
 
     def solve(self, theta: Array, M: Array) -> Array:
-        return self._by_row(lambda solver, own: solver.solve(theta, M[:, own]), len(M))
+        return self.by_row(lambda i: self.solvers[i].solve(theta, M[:, self.slabs[i]]), len(M))
 
     def leave_one_out(self, theta: Array, beta: Array, vcov: Array) -> Array:
-        return self._by_row(
-            lambda solver, _: solver.leave_one_out(theta, beta, vcov), 3, len(theta)
+        return self.by_row(
+            lambda i: self.solvers[i].leave_one_out(theta, beta, vcov), 3, len(theta)
         )
 
     def products(self, theta: Array) -> tuple[Array, Array]:
@@ -81,11 +81,12 @@ class SlabSolver:
     def spread(self, theta: Array, W: Array) -> Array:
         return add_up(map_threads(GeneralSolver.spread, self.solvers, theta, W))
 
-    def _by_row(self, work: Callable[[GeneralSolver, slice | Codes], Array], *shape: int) -> Array:
+    def by_row(self, work: Callable[[int], Array], *shape: int) -> Array:
+        """(*shape, n), from what ``work`` gives for each slab's number."""
         out = np.empty((*shape, self.n))
 
         def fill(number: int) -> None:
-            out[..., self.slabs[number]] = work(self.solvers[number], self.slabs[number])
+            out[..., self.slabs[number]] = work(number)
 
         map_threads(fill, range(len(self.slabs)))
         return out

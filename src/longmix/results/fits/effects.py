@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from longmix.tables import Table, noted
 
 if TYPE_CHECKING:
     from longmix.likelihood.conditional import ConditionalEffects, LevelEffects
+    from longmix.likelihood.gaussian.slab_effects import JoinedLevels, SlabEffects
 
 
 class Effects(Estimated[FitState]):
@@ -65,18 +66,18 @@ class Effects(Estimated[FitState]):
         return tables
 
     @property
-    def _given(self) -> "ConditionalEffects":
-        from longmix.likelihood.conditional import ConditionalEffects
+    def _given(self) -> "ConditionalEffects | SlabEffects":
+        from longmix.likelihood.conditional import ChunkedEffects
 
         given = self._estimate.conditional
-        if not isinstance(given, ConditionalEffects):
+        if isinstance(given, ChunkedEffects):
             raise ModelError(
                 "The units' effects stay on the workers with their rows. predict(new) gives "
                 "the values of the units in `new`."
             )
-        return given
+        return cast("ConditionalEffects | SlabEffects", given)
 
-    def _ordinary(self) -> Iterator[tuple[FactorEffects, pd.Index, "LevelEffects"]]:
+    def _ordinary(self) -> Iterator[tuple[FactorEffects, pd.Index, "LevelEffects | JoinedLevels"]]:
         """Each factor's effects, its levels' labels, and their working values."""
         for own in by_factor(self._model):
             levels = self._given.levels(own.terms)
