@@ -44,6 +44,11 @@ def intercepts(visits: int, units: int) -> Callable[[Generator], pd.DataFrame]:
     return draw
 
 
+def counts(rng: Generator) -> pd.DataFrame:
+    data = made.cohort(5, 30)
+    return data.assign(y=rng.poisson(np.exp(0.5 + made.lines(rng, data, 0.5, 0))))
+
+
 SLOPES, ID = "(time | id)", "(1 | id)"
 SCENARIOS = {
     "slopes": formulas(made.slopes, f"y ~ arm + time + {SLOPES}", f"y ~ arm * time + {SLOPES}"),
@@ -60,6 +65,9 @@ SCENARIOS = {
     "serial": structures(intercepts(6, 12), f"y ~ time + {ID}", None, "ar1(time | id)"),
     "unstructured": structures(
         intercepts(4, 24), "y ~ factor(time)", "cs(time | id)", "us(time | id)"
+    ),
+    "poisson-visits": formulas(
+        counts, f"y ~ factor(time) + {ID}", f"y ~ arm * factor(time) + {ID}", family="poisson"
     ),
 }
 

@@ -118,6 +118,18 @@ def test_corrections_recover_an_exact_f_test():
     assert p["chisq"] < min(p["bartlett"], p["bootstrap"])
 
 
+@pytest.mark.parametrize("family", ["poisson", "gaussian"])
+def test_f_conversion_of_terms_between_and_within_units(family):
+    rng, (unit, visit) = np.random.default_rng(0), np.divmod(np.arange(500), 5)
+    eta = 0.5 + rng.normal(0, 0.5, 100)[unit] - 0.5 * (unit % 2) * (visit > 0)
+    data = {"id": unit, "visit": visit, "arm": unit % 2, "y": rng.poisson(np.exp(eta))}
+    terms = ["factor(visit)", "arm * factor(visit)"]
+    fits = [lx.fit(f"y ~ {x} + (1 | id)", data, family=family) for x in terms]
+    row = lx.compare(fits, test="f").iloc[1]
+    # With a hundred units there is little to correct.
+    assert stats.chi2.isf(row.p, 5) == pytest.approx(row.statistic, rel=0.1)
+
+
 def test_the_default_simulates_many_covariances_on_few_units():
     data = DATA[DATA.site < 2]
     fits = [lx.fit("y ~ time", data, residual=f"{x}(visit | id)") for x in ("cs", "csh")]

@@ -115,7 +115,9 @@ def f_test(pair: Pair) -> Outcome:
         return chisq(pair)
     sizes = [factor.size for factor in factors(design.coding) if factor.size > 1]
     strata = np.diff([0, *sizes, design.responses])
-    N = min(strata[strata >= den_df + df], default=den_df + df)
+    # N is den_df plus its level's coefficients: no fewer than those tested, and no more than all.
+    N = min(strata[strata >= den_df], default=den_df)
+    N = np.clip(N, den_df + df, den_df + len(pair.large.beta))
     F = np.expm1(min(pair.ratio / N, 700)) * den_df / df
     note = "f: the likelihood ratio, referred to an F distribution that allows for few units."
     return Outcome(pair.ratio, f_tail(F, df, den_df), den_df, (note,))
