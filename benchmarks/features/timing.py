@@ -18,7 +18,7 @@ from typing import Any
 
 import longmix as lx
 from benchmarks.features.shapes import SHAPES, Shape
-from benchmarks.features.uses import FEATURES
+from benchmarks.features.uses import FEATURES, Feature
 from benchmarks.stopwatch import best_run
 
 REFUSED, SLOW, FAILED = "refused", "slow", "failed"
@@ -68,11 +68,14 @@ def _attempt(action: Callable[[], Any], limit: float, clock: Clock) -> Any:
         return f"{FAILED} {type(error).__name__}: {error}"
 
 
-def _peak(use: Callable[[Any], Any], subject: Any) -> float:
-    """The most gigabytes that Python and NumPy hold at once, beyond what they held before."""
+def _peak(feature: Feature, shape: Shape) -> float:
+    """The most gigabytes that Python and NumPy hold at once, beyond the table, over the whole job.
+
+    That includes the fit, since a large one leaves work until it is needed that a small one does.
+    """
     tracemalloc.start()
     try:
-        use(subject)
+        feature.use(feature.make(shape), shape)
         return tracemalloc.get_traced_memory()[1] / 1e9
     finally:
         tracemalloc.stop()
@@ -85,13 +88,13 @@ def measure(
     made = cache(lambda make: _attempt(lambda: make(shape), 2 * limit, clock))
 
     def seconds(name: str) -> float | str:
+        if memory:
+            return _attempt(lambda: _peak(FEATURES[name], shape), 3 * limit, clock)
         make, use = FEATURES[name]
         if isinstance(subject := made(make), str):
             return subject
         # Each run has a copy, so that it finds nothing that an earlier one worked out.
         steps = (lambda copy: use(copy, shape), lambda: deepcopy(subject))
-        if memory:
-            return _attempt(lambda: _peak(steps[0], deepcopy(subject)), limit, clock)
         first = _attempt(lambda: best_run(*steps, 0, clock)["seconds"], limit, clock)
         if isinstance(first, str):
             return first
