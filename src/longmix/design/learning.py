@@ -15,7 +15,7 @@ from longmix.design.factors import (
 from longmix.design.matrices import MOST_EFFECTS, learn_columns, without_intercept
 from longmix.design.plan import Plan
 from longmix.design.records import Columns, Factor, RandomTerm, Spec, TermRows, Variable, Within
-from longmix.design.response import learn_response
+from longmix.design.response import learn_response, represented
 from longmix.design.sites import distinct_sites
 from longmix.design.structures import learn_within
 from longmix.design.summaries import extent, holds_dates, is_categorical
@@ -153,7 +153,13 @@ def _check_repeats(random: tuple[RandomTerm, ...]) -> None:
                 )
 
 
+def _as_population(table: Table, plan: Plan) -> Table:
+    return replace(table, copies=represented(table, plan))
+
+
 def _variables(tables: Chunks[Table], plan: Plan, learnt: Learnt) -> dict[str, Variable]:
+    if plan.probability_weights is not None:
+        tables = tables.transform(_as_population, plan)
     predictors = plan.predictors()
     fixed = {node.text for node in inputs(plan.formula.fixed.factors)}
     coded = {bare(node).text: node for node in reversed(predictors) if levels_key(node) in learnt}
@@ -178,7 +184,7 @@ def _variables(tables: Chunks[Table], plan: Plan, learnt: Learnt) -> dict[str, V
             )
             continue
         counts = levels.counts
-        if plan.counted:
+        if plan.counted or plan.probability_weights is not None:
             counts = tuple(add_up(tables.map(count_copies, meant, learnt, levels.labels)).tolist())
         variables[name] = Variable(*known, levels=levels.labels, counts=counts)
     return variables

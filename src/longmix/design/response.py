@@ -79,6 +79,13 @@ def coded_response(
     return successes, None
 
 
+def represented(table: Table, plan: Plan) -> Array | None:
+    """How many of the population's rows each row used stands for; None if one each."""
+    nodes = (plan.weights if plan.counted else None, plan.probability_weights)
+    weights = [table.numbers(node, {}) for node in nodes if node is not None]
+    return np.prod(weights, axis=0) if weights else None
+
+
 def coded_weights(table: Table, node: Node | None, learnt: Learnt, *, trials: bool) -> Array | None:
     """In new rows a missing or zero weight counts as 1."""
     if node is None:

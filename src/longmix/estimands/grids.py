@@ -13,6 +13,7 @@ import pandas as pd
 from longmix.arrays import Array
 from longmix.design import Design
 from longmix.design.plan import locators
+from longmix.design.response import represented
 from longmix.design.table import Table, inputs
 from longmix.errors import ModelError
 from longmix.estimands.request import Request, Values
@@ -162,8 +163,7 @@ class Grids:
     @property
     def _copies(self) -> Array | None:
         """As in the table, since GEE's rows have any probability weights multiplied in."""
-        plan = self.design.coding.plan
-        return self._table.numbers(plan.weights, {}) if plan.weights and plan.counted else None
+        return represented(self._table, self.design.coding.plan)
 
     @cached_property
     def _used(self) -> dict[str, Any]:

@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, Codes
 from longmix.covariance import semidefinite_root
-from longmix.design import Rows
+from longmix.design import Design, Rows
 from longmix.errors import ModelError
 from longmix.estimands import averaging
 from longmix.estimands.noise import response_variance
-from longmix.estimands.response import effect_covariance, mean_predictors, response_mean
+from longmix.estimands.response import effect_covariance, mean_predictors
 from longmix.families import links
 from longmix.likelihood.entries import covariance_parts
 from longmix.likelihood.model import Model
 from longmix.simulation import fixed_predictor
+from longmix.simulation.transitions import autoregression
 
 MOST_INTEGRATED = 1000
 """The most rows, times categories, whose covariance is found by quadrature for every pair."""
@@ -21,10 +22,12 @@ MOST_INTEGRATED = 1000
 def marginal_moments(model: Model, rows: Rows, beta: Array, theta: Array) -> tuple[Array, Array]:
     """At one point: the mean, (n K,), and the covariance, with K categories varying fastest."""
     eta = fixed_predictor(model, rows, beta[None])
-    mean = response_mean(model, rows, eta, theta[None], "population")[:, 0].T
-    (n, K), numbers = mean.shape, np.arange(rows.n)
     if model.residual is not None:
-        return mean.ravel(), np.sum(covariance_parts(model, rows, theta), axis=0)
+        return eta.ravel(), np.sum(covariance_parts(model, rows, theta), axis=0)
+    numbers, others = np.arange(rows.n), mean_predictors(model, rows, theta[None])
+    own = effect_covariance(model, rows, theta[None], "population", (numbers, numbers))
+    mean = averaging.averaged_mean(model.family, eta, own, others)[:, 0].T
+    n, K = mean.shape
     covariance: Array = np.zeros((n, K, n, K))
     pairs = np.repeat(numbers, n), np.tile(numbers, n)
     C = effect_covariance(model, rows, theta[None], "population", pairs)
@@ -43,6 +46,26 @@ def marginal_moments(model: Model, rows: Rows, beta: Array, theta: Array) -> tup
             covariance[numbers, 0, numbers, 0] += weights @ noise
     covariance = covariance.reshape(n * K, n * K)
     return mean.ravel(), (covariance + covariance.T) / 2
+
+
+def unit_moments(
+    model: Model, design: Design, places: Codes, beta: Array, theta: Array
+) -> tuple[Array, Array]:
+    """The same for some rows used, among which lags of the response are random too.
+
+    If y = A y + u, the moments of u are carried through the inverse of I - A.
+    """
+    rows = design.rows.take(places)
+    slopes = autoregression(model, design, places, beta)
+    mean, covariance = marginal_moments(model, rows, beta, theta)
+    if slopes is None:
+        return mean, covariance
+    from scipy.sparse import identity
+    from scipy.sparse.linalg import splu
+
+    solve = splu((identity(rows.n) - slopes).tocsc()).solve
+    covariance = solve(solve(covariance).T)
+    return solve(mean - slopes @ rows.y), (covariance + covariance.T) / 2
 
 
 def _between_means(

@@ -101,7 +101,9 @@ def without_sites(coding: Coding) -> Coding:
     """The coding with no need of an index for latent terms whose variance is the same anywhere."""
     formula = coding.plan.formula
     random = tuple(
-        typed if _varies(term.within) else replace(typed, structured=None)
+        typed
+        if _varies(term.within) or term.is_centred_process
+        else replace(typed, structured=None)
         for typed, term in zip(formula.random, coding.random, strict=True)
     )
     return replace(coding, plan=replace(coding.plan, formula=replace(formula, random=random)))

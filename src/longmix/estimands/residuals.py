@@ -44,6 +44,9 @@ def pearson(estimate: Estimate) -> Array:
         sd = np.sqrt(response_variance(model, rows, eta, estimate.theta[None])[:, 0])
         if rows.weights is not None and not model.family.precision_weights:
             sd = sd / np.sqrt(rows.weights)
+        if rows.probability_weights is not None and model.family.support in CATEGORICAL:
+            # GEE has multiplied these into the weights, but they say nothing of a row's variance.
+            sd = sd * np.sqrt(rows.probability_weights)
         difference = observed(model, rows) - mean
         return np.where(difference == 0, 0.0, difference / sd)
 

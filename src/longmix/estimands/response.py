@@ -67,9 +67,11 @@ def effect_covariance(
         if not unseen.any():
             continue
         part = model.scale**2 * _term_covariance(term, block, coded, piece, M, pairs)
-        if pairs is not None or term.ties_levels:
-            a, b = pairs or (slice(None), slice(None))
-            part = part * shared(term, coded.group[a], coded.group[b])
+        if pairs is not None:
+            part = part * shared(term, coded.group[pairs[0]], coded.group[pairs[1]])
+        elif term.ties_levels and level == "population":
+            # The population is that of the fitted levels, whichever level the row has.
+            part = part * (1 - 1 / term.factor.size)
         if not unseen.all():
             part = np.where(unseen, part, 0.0)
         total = part if total is None else total + part

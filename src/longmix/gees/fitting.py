@@ -43,6 +43,11 @@ def equations_for(design: Design) -> Equations | MarginalLikelihood:
 def solve(design: Design) -> Estimate:
     spec = design.coding.spec
     family = get_family(spec.family, spec.link)
+    if family.support == "binomial" and family.dispersion:
+        raise ModelError(
+            f'GEE assumes no distribution, and has no {family.title} form. Use family="binomial", '
+            f'whose common scale allows for overdispersion, or lx.fit with family="{family.name}".'
+        )
     if family.support == "count" and family.dispersion and design.is_weighted:
         raise ModelError(
             f"A {family.name} GEE has no common scale, so its results would depend on the units of "

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,8 @@ from longmix.design.history import with_history
 from longmix.design.plan import needed
 from longmix.design.source import select
 from longmix.design.table import Table, bare, inputs
-from longmix.errors import ModelError
+from longmix.design.table import places as places_in
+from longmix.errors import DataError, ModelError
 from longmix.formula import Node
 from longmix.formula.functions import HISTORIES
 from longmix.likelihood.model import Model
@@ -78,6 +80,36 @@ def own_lags(design: Design) -> list[Node]:
     ]
 
 
+def autoregression(model: Model, design: Design, places: Codes, beta: Array) -> Any:
+    """The sparse slopes of some rows' means in each other's responses; None if there are none.
+
+    Lags that are drawn, but do not act on these rows as such a matrix, are refused.
+    """
+    if not own_lags(design):
+        return None
+    chain, kept = _Chain(design), design.kept[places]
+    parents = np.array([chain.used[earlier[kept]] for earlier in chain.earlier.values()])
+    if (parents < 0).all():
+        return None
+    if model.residual is None or not chain.is_linear():
+        raise ModelError(
+            "A transition model has exact marginal moments only if it is Gaussian and linear in "
+            "lags of the response as written, with no random slope or dispersion in them. Take "
+            "the mean and covariance of the unit's rows in simulate(5000)."
+        )
+    lag, row = np.nonzero(parents >= 0)
+    column = pd.Index(places).get_indexer(parents[lag, row])
+    if (column < 0).any():
+        raise ModelError(
+            "These rows have lags of responses that are not among them. Name a unit of "
+            f"{chain.lags[0].text}, or take the moments of the rows in simulate(5000)."
+        )
+    from scipy.sparse import coo_array
+
+    slopes = np.array([chain.slopes(model, own, kept, beta) for own in chain.lags])
+    return coo_array((slopes[lag, row], (row, column)), shape=(len(places), len(places)))
+
+
 class _Chain:
     """The rows used, each linked to the rows that its lags of the response come from."""
 
@@ -134,7 +166,50 @@ class _Chain:
             past.columns.update(self._responses(earlier[places], y))
             self._check_known(lag, lag.args[0], past)
             table.columns[lag.text] = past.column(lag.args[0], coding.learnt)
-        return coded_rows(table, coding, self.plan)
+        try:
+            return coded_rows(table, coding, self.plan)
+        except DataError:
+            self._check_left(table)
+            raise
+
+    def is_linear(self) -> bool:
+        """Whether lags of the response act only as they are, one to a fixed term or offset."""
+        formula, lags = self.plan.formula, set(self.lags)
+        terms = [*formula.fixed.terms, *((node,) for node in formula.offsets)]
+        lagged = [[node for node in term if lags.intersection(node.walk())] for term in terms]
+        others = [node for matrix in self.plan.matrices()[1:] for node in matrix.factors]
+        response = bare(self.design.coding.plan.formula.response[0])
+        return (
+            all(bare(lag.args[0]).text == response.text for lag in lags)
+            and all(len(nodes) <= 1 and lags.issuperset(nodes) for nodes in lagged)
+            and not lags.intersection(needed(others, ()))
+        )
+
+    def slopes(self, model: Model, lag: Node, places: Codes, beta: Array) -> Array:
+        """Of the linear predictor in a lag, at these rows of the table, if it ``is_linear``."""
+        table, step = self._taken(np.tile(places, 2), self.inputs), model.scale
+        values = table.columns[lag.text].values + np.repeat([0, step], len(places))
+        table.columns[lag.text] = Column("number", values)
+        eta = fixed_predictor(model, coded_rows(table, self.design.coding, self.plan), beta[None])
+        return np.asarray(np.diff(eta.reshape(2, -1), axis=0)[0] / step)
+
+    def _check_left(self, table: Table) -> None:
+        """Refuse a drawn state that no row of the fit follows, such as an absorbing one."""
+        coding = self.design.coding
+        for lag in self.lags:
+            if (variable := coding.variables.get(lag.text)) is None or variable.levels is None:
+                continue
+            drawn = table.labels((lag,), coding.learnt)
+            assert drawn.levels is not None
+            for state in drawn.levels[
+                (places_in(drawn.levels, variable.levels) < 0) & (drawn.counts > 0)
+            ].tolist():
+                raise ModelError(
+                    f"A drawn series reached {lag.args[0].text} = {state!r} before its last visit, "
+                    "but the data have no transition out of that state, so the model cannot go "
+                    "on from it. Merge it with another state, or use a method that draws no "
+                    "responses."
+                ) from None
 
     def _taken(self, places: Codes, names: set[str]) -> Table:
         columns = {name: self.table.columns[name].take(places) for name in names}

@@ -89,8 +89,9 @@ def compare_gee(fits: Sequence[GeeFit], labels: Sequence[str]) -> Table:
         raise ModelError(
             "QIC compares GEE fits of one family, with the same probability_weights=. Fit them so."
         )
+    ordinal = models[0].family.support == "ordinal"
     columns = {
-        "n_parameters": [len(fit.coef) for fit in fits],
+        "n_parameters": [len(fit.coef) + (len(fit.thresholds) if ordinal else 0) for fit in fits],
         "qic": [fit.qic for fit in fits],
         "cic": [fit.cic for fit in fits],
     }

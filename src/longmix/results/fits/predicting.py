@@ -10,7 +10,7 @@ from numpy.random import Generator
 from longmix.errors import DataError, ModelError, check_choice, check_count
 from longmix.estimands import residuals
 from longmix.estimands.means import MarginalMeans
-from longmix.estimands.moments import marginal_moments
+from longmix.estimands.moments import marginal_moments, unit_moments
 from longmix.estimands.new_rows import new_rows
 from longmix.estimands.prediction import Prediction
 from longmix.estimands.response import LEVELS, is_linear
@@ -18,9 +18,10 @@ from longmix.inference.tails import check_conf_level
 from longmix.likelihood.gaussian.patterns import LARGEST_BLOCK
 from longmix.results import prediction_tables as tables
 from longmix.results.fits.estimated import Estimated, F
-from longmix.results.fits.units import unit_rows
+from longmix.results.fits.units import unit_places
 from longmix.results.means.base import Means
 from longmix.simulation import generator
+from longmix.simulation.transitions import own_lags
 from longmix.tables import Table
 
 MOST_SIMULATED = 500_000_000
@@ -139,17 +140,26 @@ class Predicting(Estimated[F]):
         """The ``mean`` and ``cov`` of a unit's responses, or of those of ``new`` rows.
 
         New rows without the grouping columns are one unit. A binomial response counts as a
-        proportion, and an ordinal or multinomial one as an indicator of each category.
+        proportion, and an ordinal or multinomial one as an indicator of each category. A
+        transition model's moments are given the unit's start, as in ``simulate``, and are refused
+        unless it is Gaussian and linear in its lags.
         """
         if isinstance(unit, pd.DataFrame) or (unit is None) == (new is None):
             raise ModelError("Give either a unit's label, or a table of rows as new=.")
+        point = self._estimate.beta, self._estimate.theta
         if new is None:
-            rows, labels = unit_rows(self._design, unit, factor)
+            places, labels = unit_places(self._design, unit, factor)
+            mean, cov = unit_moments(self._model, self._design, places, *point)
         else:
             coded = new_rows(self._design, new, units=True, noise=True)
             rows, labels = coded.rows, coded.index
+            if len(labels) > 1 and own_lags(self._design):
+                raise ModelError(
+                    "In a transition model each response moves the next, and new rows would hold "
+                    "those lags fixed. Name a fitted unit, give one new row, or use simulate()."
+                )
             self._check_whole(rows.n, len(labels), rows.residual is not None)
-        mean, cov = marginal_moments(self._model, rows, self._estimate.beta, self._estimate.theta)
+            mean, cov = marginal_moments(self._model, rows, *point)
         if (categories := tables.outcomes(self._model)) is not None:
             labels = pd.MultiIndex.from_product([labels.to_flat_index(), categories])
         return Moments(pd.Series(mean, labels, name="mean"), Table(cov, labels, labels))

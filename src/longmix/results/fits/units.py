@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from longmix.arrays import Array, block_diagonal
+from longmix.arrays import Array, Codes, block_diagonal
 from longmix.covariance import Cholesky, Kernel, Sites
 from longmix.design import Columns, Design, Factor, RandomTerm, Rows, TermRows
 from longmix.design.table import label_text
@@ -31,6 +31,12 @@ class UnitDesign(NamedTuple):
 
 def unit_rows(design: Design, unit: Any, factor: str | None = None) -> tuple[Rows, pd.Index]:
     """A unit's rows in occasion order, and their labels: occasions, or else the data's index."""
+    places, labels = unit_places(design, unit, factor)
+    return design.rows.take(places), labels
+
+
+def unit_places(design: Design, unit: Any, factor: str | None) -> tuple[Codes, pd.Index]:
+    """As ``unit_rows``, with the rows' places among those used."""
     coding, rows = design.coding, design.rows
     if coding.unit is None:
         raise ModelError("This model has no units: it has neither random effects nor residual=.")
@@ -53,10 +59,10 @@ def unit_rows(design: Design, unit: Any, factor: str | None = None) -> tuple[Row
             labels, occasion = within.structure.occasions.labels, coded.sites.occasion
             if occasion is not None and len(set(occasion[places])) == len(places):
                 own = [labels[i] for i in occasion[places]]
-                return rows.take(places), _occasion_index(own, within.index)
+                return places, _occasion_index(own, within.index)
             break
     labels = rows.index[places]
-    return rows.take(places), labels.rename("row") if labels.names == [None] else labels
+    return places, labels.rename("row") if labels.names == [None] else labels
 
 
 def unit_design(model: Model, rows: Rows, labels: pd.Index) -> UnitDesign:
