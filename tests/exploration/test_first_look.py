@@ -192,3 +192,45 @@ def test_labels_are_not_called_equally_spaced():
     look = lx.explore(data.assign(y=np.arange(12) ** 2), response="y", index="t", unit="id")
     assert not look.equally_spaced
     assert "equally spaced" not in str(look.summary())
+
+
+def off_schedule(jitter, units=70, days=(0, 14, 28, 56, 84)):
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame({"id": np.repeat(np.arange(units), len(days)), "due": days * units})
+    rows["day"] = rows["due"] + (rows["due"] > 0) * jitter(rng, len(rows))
+    entry = pd.Timestamp("2023-01-09") + pd.to_timedelta(3 * rows["id"], "D")
+    rows["date"] = entry + pd.to_timedelta(rows["day"], "D")
+    rows["y"] = rng.normal(size=len(rows))
+    return rows[rows["due"] <= rng.choice([28, 84, 84], units)[rows["id"]]]
+
+
+@pytest.mark.parametrize("index", ["day", "date"])
+@pytest.mark.parametrize(
+    "jitter",
+    [
+        lambda rng, n: rng.integers(-2, 3, n),
+        lambda rng, n: rng.normal(0, 1.5, n),
+        lambda rng, n: rng.choice([-6, -1, 0, 1, 6], n, p=[0.01, 0.1, 0.78, 0.1, 0.01]),
+    ],
+)
+def test_visits_a_little_off_schedule_count_as_the_schedule(jitter, index):
+    rows = off_schedule(jitter)
+    seen, due = look(rows, "y", index, "id"), look(rows, "y", "due", "id")
+    assert seen.scheduled and "one occasion" in seen.visits.notes[-1] and not due.visits.notes
+    assert np.abs(seen.visits.occasions - due.visits.occasions).max() <= 1
+    assert seen.groups.equals(due.groups) and seen.patterns.equals(due.patterns)
+    assert np.allclose(seen.correlation, due.correlation)
+
+
+def test_close_times_stay_apart_if_units_come_to_both_or_cohorts_alternate():
+    rows = off_schedule(lambda rng, n: 0, days=(0, 1, 2, 56, 84))
+    assert look(rows, "y", "day", "id").visits.occasions.tolist() == [0, 1, 2, 56, 84]
+    rows = off_schedule(lambda rng, n: 0, days=(6, 8, 10)).eval("age = due + id % 2")
+    assert look(rows, "y", "age", "id").visits.occasions.tolist() == [6, 7, 8, 9, 10, 11]
+
+
+def test_a_few_times_that_units_do_not_share_are_windows():
+    rng = np.random.default_rng(0)
+    times = np.concatenate([rng.choice(30, 4, replace=False) for _ in range(60)])
+    rows = pd.DataFrame({"id": np.repeat(np.arange(60), 4), "t": times, "y": rng.normal(size=240)})
+    assert not look(rows, "y", "t", "id").scheduled

@@ -184,3 +184,18 @@ def test_a_number_that_is_also_a_factor_can_be_held():
 def test_a_constant_may_come_first():
     fit = lx.fit("y ~ x", cohort())
     assert_allclose(fit.test("2 = x"), fit.test("x = 2"))
+
+
+def test_type_3_says_which_terms_an_empty_cell_keeps_from_equal_weights():
+    lacking = DATA[(DATA.a != "q") | (DATA.b != "v")]
+    notes = [lx.fit("y ~ a * b + time", x).anova(type=3).notes[0] for x in (DATA, lacking)]
+    assert notes[0].endswith("weighted equally.")
+    assert "except a and b. Empty cells or redundant columns in a:b" in notes[1]
+
+
+def test_a_term_s_name_tests_its_coefficients_together():
+    fit = lx.fit("y ~ a * time + b", DATA)
+    for written, term in (("time : a", "a:time"), ("b", "b")):
+        assert_allclose(fit.test(written).iloc[0], fit.anova().loc[term])
+    with pytest.raises(lx.LongmixError, match="a is part of a:time"):
+        fit.test("a")

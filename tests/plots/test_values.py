@@ -274,3 +274,16 @@ def test_a_covariate_named_like_the_intercept_is_drawn():
     data = cohort().rename(columns={"x": "Interceptions"})
     ax = lx.fit("y ~ Interceptions + time", data).plot("coefficients").axes[0]
     assert [label.get_text() for label in ax.get_yticklabels()] == ["time", "Interceptions"]
+
+
+def test_contrasts_are_drawn_with_their_intervals():
+    means = lx.fit("y ~ arm * time + (1 | id)", cohort(units=30)).emmeans(
+        "arm | time", at={"time": [0, 2]}
+    )
+    table = means.contrast()
+    (ax,) = table.plot().axes
+    assert_allclose(np.array(segments(ax))[::-1, :, 0], table[["lower", "upper"]])
+    assert ax.get_yticklabels()[-1].get_text().startswith(f"{table.index[0][0]}, time = ")
+    (ax,) = means.contrast(null=-1, alternative="greater").plot().axes
+    assert ax.lines[0].get_xdata()[0] == -1
+    assert_allclose(np.array(segments(ax))[:, 1, 0], ax.get_xlim()[1])

@@ -147,10 +147,14 @@ def test_a_refused_report_leaves_the_old_file(data, tmp_path):
         ),
     ],
 )
-def test_words_and_symbols_are_true_to_the_model(data, engine, formula, options, words, symbols):
+def test_words_and_symbols_are_true_to_the_model(
+    data, engine, formula, options, words, symbols, tmp_path
+):
     result = engine(formula, data.assign(count=data["y"].round()), **options)
-    paragraph = methods(result._state, result.summary())
+    paragraph = methods(result)
     assert [x for x in words if x not in paragraph] == []
+    result.save(tmp_path / "saved.lm", rows=False)
+    assert methods(lx.load(tmp_path / "saved.lm")) == paragraph
     lines = " ".join(line.striptags() for line in equations(result._model, engine is lx.gee))
     assert [x for x in symbols if x not in lines] == []
 
@@ -205,3 +209,10 @@ def test_equations_give_the_counts_own_family_and_the_weights():
     assert first("count ~ 1", family="poisson", zero_inflation="~ 1") == (
         "counti ~ Poisson with mean μi, or else 0 with probability πi, counted wi times"
     )
+
+
+def test_the_methods_paragraph_names_the_method_asked_for(data):
+    fit = lx.fit("y ~ x + (1 | id)", data)
+    assert "freedom were found by Satterthwaite's method." in methods(fit)
+    paragraph = methods(fit, df="kenward-roger", conf_level=0.9)
+    assert "90% confidence intervals. Standard errors and degrees of freedom were" in paragraph

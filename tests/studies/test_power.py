@@ -127,7 +127,7 @@ def test_a_seed_gives_one_answer_on_a_dask_cluster():
     ("options", "words"),
     [
         ({"test": None}, "Say what to test"),
-        ({"test": "time:arm"}, r"time:arm\[T.drug\]"),
+        ({"test": "time:arm[drug]"}, r"time:arm\[T.drug\]"),
         ({"test": ["time", EFFECT], "alternative": "less"}, "one equation"),
         ({"alpha": 5}, "between 0 and 1"),
         ({"target": 80}, "between 0 and 1"),
@@ -142,3 +142,11 @@ def test_a_seed_gives_one_answer_on_a_dask_cluster():
 def test_refusals(options, words):
     with pytest.raises(lx.LongmixError, match=words):
         lx.power(SLOPES, **TRIAL | {"units": 20, "n_sim": 5} | options)
+
+
+def test_a_term_s_name_is_the_joint_test_of_its_coefficients():
+    coef = TRIAL["coef"] | {"arm[T.high]": 0, "time:arm[T.high]": 0.6}
+    trial = TRIAL | {"arms": ["placebo", "drug", "high"], "coef": coef, "units": 45, "n_sim": 100}
+    tests = ("arm:time", [EFFECT, "time:arm[T.high]"])
+    term, listed = (lx.power(SLOPES, **trial | {"test": test}) for test in tests)
+    assert term.table.equals(listed.table) and term.effect == pytest.approx([0.5, 0.6])

@@ -79,9 +79,9 @@ class FirstLook:
         if self.repeats or self.nobs % self.n_units:
             return False
         shape = (self.n_units, -1)
-        unit = self.visits.unit.reshape(shape)
-        when = (self.visits.occasion if self.scheduled else self.visits.time).reshape(shape)
-        return bool((unit == np.arange(self.n_units)[:, None]).all() and (when == when[0]).all())
+        unit, time = self.visits.unit.reshape(shape), self.visits.time.reshape(shape)
+        same = np.abs(time - time[0]).max() <= 1e-11 * np.ptp(time)
+        return bool(same and (unit == np.arange(self.n_units)[:, None]).all())
 
     @property
     def equally_spaced(self) -> bool:
@@ -90,7 +90,7 @@ class FirstLook:
         Labels count by the numbers in them, as in "Week 12", or else by their places.
         """
         visits = self.visits
-        times = pd.Series(visits.time).groupby(visits.occasion).min() if self.scheduled else None
+        times = pd.Series(visits.time).groupby(visits.occasion).median() if self.scheduled else None
         distinct = np.unique(visits.time if times is None else times)
         if visits.time_labels[1:] and (numbers := embedded_numbers(visits.time_labels)) is not None:
             distinct = numbers[distinct.astype(int)]

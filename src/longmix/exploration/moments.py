@@ -5,7 +5,8 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from longmix.arrays import Array, Codes
-from longmix.exploration.visits import Visits, few_values
+from longmix.exploration.occasions import few_values
+from longmix.exploration.visits import Visits
 
 MOST_PAIRS, LAG_BINS = 2_000_000, 15
 

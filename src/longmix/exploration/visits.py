@@ -10,9 +10,11 @@ from longmix.arrays import Array, Codes
 from longmix.design.column import Column, any_of, read_column
 from longmix.design.source import select
 from longmix.errors import DataError, listing
+from longmix.exploration.occasions import few_values, find_occasions, is_loose, schedule
 from longmix.io.labels import NO, YES, check_not_numbers, check_spelling, embedded_numbers
 
-MOST_OCCASIONS, MOST_GROUPS, WINDOWS = 40, 20, 10
+MOST_GROUPS = 20
+LOOSE = "Times near one another count as one occasion, which is named by their median."
 _AS_LABELS = "make the column categorical (--order)"
 # Squares of smaller numbers, and their sums, stay finite.
 _LARGEST = 1e100
@@ -22,8 +24,8 @@ _LARGEST = 1e100
 class Visits:
     """The rows with a response, sorted by unit and time.
 
-    ``units`` also lists those that never gave one. Occasions are the distinct times if the visits
-    are ``scheduled``, and otherwise windows of time that hold about equally many rows.
+    ``units`` also lists those that never gave one. Occasions are the distinct times, or clusters
+    of them, if the visits are ``scheduled``, and otherwise windows with about equally many rows.
     """
 
     unit: Codes
@@ -65,7 +67,9 @@ def read_visits(data: Any, response: str, index: str, unit: str, by: str | None)
     unit_codes, units = _code(unit, columns[unit])
     group_of_unit, groups = _groups(by, columns, unit_codes, units)
     time, labels, scale, days = _times(index, columns[index], unit_codes)
-    occasion, occasions, scheduled = find_occasions(time, labels, len(units))
+    places = labels is not None and not days
+    occasion, occasions, scheduled = find_occasions(time, unit_codes, labels, places)
+    loose = LOOSE if scheduled and is_loose(time, occasion) else ""
     order = np.lexsort((y, time, unit_codes))
     order = order[~np.isnan(y[order])]
     return Visits(
@@ -78,7 +82,7 @@ def read_visits(data: Any, response: str, index: str, unit: str, by: str | None)
         groups=groups.rename(by),
         group_of_unit=group_of_unit,
         scheduled=scheduled,
-        notes=tuple(filter(None, [left_out, coding, scale])),
+        notes=tuple(filter(None, [left_out, coding, scale, loose])),
         time_labels=() if labels is None or days else tuple(map(str, labels)),
         time_unit=days,
     )
@@ -160,14 +164,15 @@ def _times(name: str, column: Column, unit: Codes) -> tuple[Array, pd.Index | No
         return _numbers(name, column), None, "", ""
     if values.dtype.kind == "m":
         return values / day, None, f"{name} is counted in days.", "days"
-    if column.kind == "date" and few_values(values) is None:
+    if column.kind == "date":
+        days = (values - values.min()) / day
+        if few_values(values) is not None and schedule(days, unit) is not None:
+            labels = _code(name, column)[1]
+            return days, labels, "Gaps and lags are in days.", "days from the first date"
         first = pd.Series(values).groupby(unit).transform("min").to_numpy()
         note = f"{name} is counted in days from each unit's first row."
         return (values - first) / day, None, note, "days from a unit's first row"
     codes, labels = _code(name, column)
-    if column.kind == "date":
-        days = (values - values.min()) / day
-        return days, labels, "Gaps and lags are in days.", "days from the first date"
     if column.kind == "text":
         _check_not_numbers(name, column)
         if len(labels) > 1 and embedded_numbers(list(labels)) is None:
@@ -176,47 +181,3 @@ def _times(name: str, column: Column, unit: Codes) -> tuple[Array, pd.Index | No
                 f"pd.Categorical(..., categories=[...]), or with --order {name}=first,second,..."
             )
     return codes.astype(float), labels, "Gaps and lags count occasions.", ""
-
-
-def few_values(values: Array) -> Codes | None:
-    """Each value's place among the distinct ones, or None if there are over ``MOST_OCCASIONS``."""
-    # The first values usually show that there are many, which saves hashing and sorting them all.
-    if len(pd.unique(values[: 50 * MOST_OCCASIONS])) > MOST_OCCASIONS:
-        return None
-    codes, distinct = pd.factorize(values, sort=True)
-    return codes if len(distinct) <= MOST_OCCASIONS else None
-
-
-def find_occasions(
-    time: Array, labels: pd.Index | None, units: int
-) -> tuple[Codes, pd.Index, bool]:
-    """Each row's occasion, the occasions' labels, and whether they are a schedule."""
-    # Times that were computed, such as 0.1 + 0.2 and 0.3, are the same occasion.
-    codes = few_values(np.round((time - time.min()) / (np.ptp(time) or 1.0), 12))
-    # A time that hardly any two units share is no scheduled visit.
-    if codes is not None and (labels is not None or len(time) >= min(2, units) * (codes.max() + 1)):
-        if labels is None:
-            values = pd.Series(time).groupby(codes).min().to_numpy()
-            whole = (values == np.round(values)).all() and np.abs(values).max() < 2**53
-            labels = pd.Index(values.astype(np.int64) if whole else values)
-        return codes, labels, True
-    return *_windows(time, labels, units), False
-
-
-def _windows(time: Array, labels: pd.Index | None, units: int) -> tuple[Codes, pd.Index]:
-    """Each row's window of time, among some with about equally many rows, and their labels."""
-    shares = np.linspace(0, 1, min(WINDOWS, max(2, round(len(time) / units))), endpoint=False)
-    starts = np.unique(np.quantile(time, shares, method="lower"))
-    codes = np.searchsorted(starts, time, side="right") - 1
-    ends = pd.Series(time).groupby(codes).max()
-    digits = 4 + int(np.log10(max(np.abs(time).max() / (np.ptp(time) or 1.0), 1)))
-
-    def name(value: float) -> str:
-        if labels is not None:
-            return str(labels[int(value)])
-        return np.format_float_positional(value, digits, fractional=False, trim="-")
-
-    names = [
-        name(a) if a == b else f"{name(a)} to {name(b)}" for a, b in zip(starts, ends, strict=True)
-    ]
-    return codes, pd.Index(names)

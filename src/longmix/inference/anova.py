@@ -1,7 +1,9 @@
 """An F test for each term."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from math import prod
 from numbers import Real
 from typing import Any
 
@@ -12,6 +14,7 @@ from longmix.arrays import Array
 from longmix.design import Block, Coding, Variable
 from longmix.design.column import read_column
 from longmix.design.table import inputs
+from longmix.design.written import factor_width
 from longmix.errors import ModelError, check_choice, listing, suggestion
 from longmix.inference.hypotheses import expand
 from longmix.inference.wald import FTest, Wald
@@ -28,11 +31,35 @@ def term_tests(wald: Wald, kind: Any, at: Any) -> tuple[dict[str, FTest], list[s
     if second:
         notes = ["Type 2 tests: each term after all others that do not contain it."]
     else:
-        notes = ["Type 3 tests: each term with the levels of other factors weighted equally."]
-        notes += _held(coding, values)
+        notes = [_weighting(coding), *_held(coding, values)]
     if empty := [label for label, L in hypotheses.items() if not len(L)]:
         notes.append(f"Not estimable apart from the other terms: {listing(empty)}.")
     return wald.tests(hypotheses), notes
+
+
+def _weighting(coding: Coding) -> str:
+    """What type 3 tests. Equal weights need every column of the interactions averaged over."""
+    fixed, widths = coding.fixed, Counter[str]()
+    for block in fixed.blocks:
+        sizes = (factor_width(x, coding.learnt) for x in block.factors)
+        widths[block.term] += prod(n - less for n, less in zip(sizes, block.reduced, strict=True))
+    factors = {term: set(own) for term, own in fixed.factors.items() if own}
+    pairs = [
+        (term, above)
+        for above, more in factors.items()
+        if len(fixed.terms.get(above, ())) < widths[above]
+        for term, own in factors.items()
+        if own < more and more - own <= set(fixed.categorical)
+    ]
+    note = "Type 3 tests: each term with the levels of other factors weighted equally"
+    if not pairs:
+        return f"{note}."
+    terms, lacking = (listing(dict.fromkeys(each)) for each in zip(*pairs, strict=True))
+    return (
+        f"{note}, except {terms}. Empty cells or redundant columns in {lacking} leave equally "
+        "weighted means not estimable, so the estimable contrasts orthogonal to the interaction "
+        "are tested instead. To compare stated cells, use emmeans()."
+    )
 
 
 def _covariates(coding: Coding) -> dict[str, Variable]:

@@ -106,5 +106,5 @@ class _Parser:
 def unknown_coefficient(word: object, names: Sequence[str]) -> FormulaError:
     return FormulaError(
         f"The contrast names {str(word)[:200]!r}, which is not a coefficient. "
-        f"{suggestion(str(word)[:200], names)} anova() tests whole terms."
+        f"{suggestion(str(word)[:200], names)} A term's name, on its own, tests the whole term."
     )

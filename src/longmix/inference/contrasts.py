@@ -10,7 +10,7 @@ from longmix.arrays import Array
 from longmix.errors import ModelError, listing
 from longmix.inference.constraints import parse_constraints, unknown_coefficient
 from longmix.inference.wald import independent_rows
-from longmix.likelihood.model import Model
+from longmix.likelihood.model import Model, for_each_mean
 
 _FORMS = 'text such as "a - b = 0", a dict of weights by coefficient, or a matrix'
 
@@ -20,7 +20,7 @@ def read_contrast(model: Model, contrast: Any, null: Any = None) -> tuple[Array,
     fixed, means = model.coding.fixed, model.means
     lead = int(fixed.centre is not None)
     names = [f"{n}[{mean}]" for mean in means for n in fixed.all_names] or fixed.all_names[lead:]
-    rows, values = _rows(contrast, names, model.coefficient_names)
+    rows, values = _rows(_with_terms(model, contrast, names), names, model.coefficient_names)
     if null is not None:
         shift = _numbers(null, f"null= must be a number, or {len(rows)} of them")
         if shift.shape not in ((), (len(rows),)):
@@ -43,6 +43,31 @@ def read_contrast(model: Model, contrast: Any, null: Any = None) -> tuple[Array,
     if not np.allclose(implied, values, rtol=1e-6, atol=1e-9 * np.abs(values).max()):
         raise ModelError("The rows of the contrast contradict one another. Remove one of them.")
     return L[kept], values[kept]
+
+
+def _with_terms(model: Model, contrast: Any, names: Sequence[str]) -> Any:
+    """The contrast, with a term's name, in any order of its factors, as its coefficients."""
+    if isinstance(contrast, list | tuple):
+        return [_with_terms(model, x, names) if isinstance(x, str) else x for x in contrast]
+    if not isinstance(contrast, str) or contrast.strip() in names:
+        return contrast
+    fixed = model.coding.fixed
+    term = next((x for x in fixed.terms if _factors(x) == _factors(contrast)), None)
+    if term is None or not fixed.terms[term]:
+        return contrast
+    own = for_each_mean(tuple(fixed.names[j] for j in fixed.terms[term]), model.means)
+    factors = set(fixed.factors.get(term, ()))
+    if above := [x for x, more in fixed.factors.items() if factors and factors < set(more)]:
+        raise ModelError(
+            f"{term} is part of {above[0]}, so its coefficients are its effect only where the "
+            f"rest of {above[0]} is at zero or the reference level. To test that, list them: "
+            f"{listing(map(repr, own))}. Or name the interaction, or use a fit's anova()."
+        )
+    return ", ".join(own)
+
+
+def _factors(term: str) -> list[str]:
+    return sorted(term.replace(" ", "").split(":"))
 
 
 def _rows(contrast: Any, names: Sequence[str], shown: Sequence[str]) -> tuple[Array, Array]:

@@ -56,9 +56,12 @@ def kenward_roger(estimate: Estimate, information: str) -> Wald:
     sensitivity = likelihood.curvature(theta).sensitivity[:, :P, :P]
     half = C @ likelihood.spread(theta, W)[:P, :P] @ C
     half -= (slopes @ np.tensordot(W, sensitivity, 1)).sum(0) @ C
-    description = (
-        f"Standard errors and degrees of freedom by Kenward and Roger's method, on the "
-        f"{information} information and with no second-derivative term (Kenward-Roger-Linear)."
+    what = "Standard errors and degrees of freedom"
+    how = (
+        f"by Kenward and Roger's method, on the {information} information and with no "
+        "second-derivative term (Kenward-Roger-Linear)."
     )
     vcov = estimate.vcov + model.scale**2 * (half + half.T)
-    return Wald(estimate, vcov, KenwardRoger(C, slopes, W), description)
+    return Wald(
+        estimate, vcov, KenwardRoger(C, slopes, W), f"{what} {how}", f"{what} were found {how}"
+    )

@@ -76,10 +76,11 @@ def _model_based(estimate: Estimate, df: str) -> Wald:
             'With probability_weights= only a sandwich is valid. Use vcov="cr2", the default.'
         )
     if df != "satterthwaite" and df not in KENWARD_ROGER:
-        rule, sentence = _counting(estimate, df)
-        naive = "Model-based standard errors, valid only if the working covariance is right."
-        description = f"{naive} {sentence}" if estimate.method == "gee" else sentence
-        return Wald(estimate, estimate.vcov, rule, description)
+        rule, note, done = _counting(estimate, df)
+        if estimate.method == "gee":
+            naive = "standard errors, valid only if the working covariance is right."
+            note, done = f"Model-based {naive} {note}", f"We used model-based {naive} {done}"
+        return Wald(estimate, estimate.vcov, rule, note, done)
     if estimate.model.residual is None:
         raise ModelError(
             f"df={df!r} is for linear Gaussian models fitted by lx.fit. For this one use "
@@ -96,9 +97,11 @@ def _model_based(estimate: Estimate, df: str) -> Wald:
     return kenward_roger(estimate, usual if df == "kenward-roger" else df.rpartition("-")[2])
 
 
-def _counting(estimate: Estimate, df: str) -> tuple[Rule, str]:
+def _counting(estimate: Estimate, df: str) -> tuple[Rule, str, str]:
+    """The rule, a table's note on it, and a report's sentence."""
     if df == "asymptotic":
-        return Constant(), "Tests and intervals are asymptotic: normal and chi-square."
+        what, how = "Tests and intervals", "asymptotic: normal and chi-square."
+        return Constant(), f"{what} are {how}", f"{what} were {how}"
     if pair := crossed_pair(estimate.design, chain=True):
         raise ModelError(
             f"df={df!r} counts nested units, but {pair[0].name} and {pair[1].name} are crossed. "
@@ -106,8 +109,16 @@ def _counting(estimate: Estimate, df: str) -> tuple[Rule, str]:
         )
     rule = counted(estimate.model, estimate.design, df == "containment")
     if not factors(estimate.model.coding):
-        return rule, "Degrees of freedom are the residual's."
-    return rule, f"Degrees of freedom by the {df} method."
+        return (
+            rule,
+            "Degrees of freedom are the residual's.",
+            "We used the residual degrees of freedom.",
+        )
+    return rule, *_found_by(f"the {df} method")
+
+
+def _found_by(method: str) -> tuple[str, str]:
+    return f"Degrees of freedom by {method}.", f"Degrees of freedom were found by {method}."
 
 
 def _robust(estimate: Estimate, df: str | None, vcov: str) -> Wald:
@@ -121,21 +132,22 @@ def _robust(estimate: Estimate, df: str | None, vcov: str) -> Wald:
         )
     factor = _clusters(estimate, vcov)
     found = sandwich(estimate, factor, SANDWICHES[vcov])
-    rule, sentence = found.rule, "Degrees of freedom by Bell and McCaffrey's method."
+    rule, (note, done) = found.rule, _found_by("Bell and McCaffrey's method")
     if df == "satterthwaite":
         rule = Pooled(rule, found.covariance)
     elif df is not None:
-        rule, sentence = _counting(estimate, df)
+        rule, note, done = _counting(estimate, df)
     units = "the rows" if factor is None else f"{factor.size:,} levels of {factor.name}"
     if (copies := whole_copies(estimate.design, factor)) is not None:
         units = f"the {copies.sum():,.0f} responses that the rows stand for"
-    sentences = [f"Sandwich standard errors ({vcov}) over {units}.", sentence]
+    errors, caveat = f"standard errors ({vcov}) over {units}.", ""
     if found.completed:
-        sentences.append(
-            "One unit alone determines some combination of the coefficients, so its residuals "
+        caveat = (
+            " One unit alone determines some combination of the coefficients, so its residuals "
             "cannot measure that variance, and the model's stands in."
         )
-    return Wald(estimate, found.covariance, rule, " ".join(sentences))
+    note, done = f"Sandwich {errors} {note}{caveat}", f"We used sandwich {errors} {done}{caveat}"
+    return Wald(estimate, found.covariance, rule, note, done)
 
 
 def _clusters(estimate: Estimate, vcov: str) -> Factor | None:

@@ -78,4 +78,5 @@ def satterthwaite(estimate: Estimate) -> Wald:
             f" With {free} covariance parameters from {within.factor.size} units it can be liberal,"
             ' and df="kenward-roger" on a REML fit is safer.'
         )
-    return Wald(estimate, estimate.vcov, rule, description)
+    done = "Degrees of freedom were found by Satterthwaite's method."
+    return Wald(estimate, estimate.vcov, rule, description, done)

@@ -56,6 +56,8 @@ class Wald:
     rule: Rule
     description: str
     """Sentences that name the method, for a table's notes."""
+    methods_sentence: str
+    """The same in the past tense and without advice, for a report."""
 
     @property
     def vcov(self) -> Array:

@@ -65,9 +65,12 @@ def means(
 
 
 def intervals(
-    panels: Mapping[str, pd.DataFrame], rows: str, notes: Sequence[str], ax: Any
+    panels: Mapping[str, pd.DataFrame], rows: str, notes: Sequence[str], ax: Any, null: float = 0
 ) -> Figure:
-    """A caterpillar or forest plot. The tables share their index, listed from the bottom up."""
+    """A caterpillar or forest plot. The tables share their index, listed from the bottom up.
+
+    An interval with no end runs to the edge.
+    """
     labels = next(iter(panels.values())).index
     named = len(labels) <= MOST_LABELLED
     height = 1.0 + (0.17 if len(labels) > 8 else 0.3) * len(labels) if named else 4.5
@@ -77,9 +80,15 @@ def intervals(
     sheet = Sheet(ax, len(panels), columns=6, size=size, share="y")
     places = np.arange(len(labels))
     for axes, (name, table) in zip(sheet.axes, panels.items(), strict=True):
-        axes.axvline(0, color=GREY, lw=0.8, zorder=0)
+        axes.axvline(null, color=GREY, lw=0.8, zorder=0)
         thickness, alpha = (1.3, 0.8) if named else (0.8, 0.35)
-        axes.hlines(places, table["lower"], table["upper"], BLUE, lw=thickness, alpha=alpha)
+        ends = table[["lower", "upper"]].to_numpy(float)
+        if np.isinf(ends).any():
+            known = np.r_[null, ends.ravel(), table["estimate"]]
+            known = known[np.isfinite(known)]
+            margin = 0.1 * (np.ptp(known) or 1.0)
+            ends = ends.clip(*axes.set_xlim(known.min() - margin, known.max() + margin))
+        axes.hlines(places, ends[:, 0], ends[:, 1], BLUE, lw=thickness, alpha=alpha)
         axes.plot(table["estimate"], places, "o", color=BLUE, ms=4.5 if named else 2, mew=0)
         Scale(name).mark(axes.xaxis, min(size[0], 4.5))
         axes.set_yticks(places[: len(texts)], texts, fontsize="small")

@@ -1,5 +1,6 @@
 """The parts of a summary that likelihood, GEE and Bayesian results share."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from longmix.design import Design, Spec
 from longmix.errors import counted, listing
 from longmix.families import CATEGORICAL, Family, get_family
 from longmix.likelihood.model import Model, for_each_mean
-from longmix.tables import Section
+from longmix.tables import Section, number
 
 
 def model_kind(model: Model) -> str:
@@ -47,19 +48,32 @@ def _role_of_weights(family: Family, gee: bool) -> str:
 
 def data_facts(design: Design) -> list[tuple[str, str]]:
     """The rows and units used and lost."""
+    used = ("Data", ", ".join([counted(design.nobs, "row"), *levels_used(design)]))
+    return [used, ("Dropped", rows_lost(design))] if design.dropped_rows else [used]
+
+
+def levels_used(design: Design) -> list[str]:
+    """Such as "18 levels of Subject", for each grouping factor."""
     factors = [factor for factor in design.coding.factors.values() if factor.columns]
-    used = [
-        counted(design.nobs, "row"),
-        *(f"{counted(f.size, 'level')} of {f.name}" for f in factors),
-    ]
-    facts = [("Data", ", ".join(used))]
-    if design.dropped_rows:
-        lost = [f"{counted(n, 'level')} of {name}" for name, n in design.dropped_units.items() if n]
-        text = f"{counted(design.dropped_rows, 'row')} with a missing value"
-        if design.coding.spec.weights:
-            text += " or zero weight"
-        facts.append(("Dropped", f"{text}, and so {listing(lost)}" if lost else text))
-    return facts
+    return [f"{counted(factor.size, 'level')} of {factor.name}" for factor in factors]
+
+
+def rows_lost(design: Design) -> str:
+    lost = [f"{counted(n, 'level')} of {name}" for name, n in design.dropped_units.items() if n]
+    text = f"{counted(design.dropped_rows, 'row')} with a missing value"
+    if design.coding.spec.weights:
+        text += " or zero weight"
+    return f"{text}, and so {listing(lost)}" if lost else text
+
+
+def quadrature_text(nodes: int) -> str:
+    if nodes == 1:
+        return "Laplace approximation"
+    return f"adaptive Gauss-Hermite quadrature, {nodes} nodes a dimension"
+
+
+def held_text(hold: Mapping[str, float]) -> str:
+    return listing(f"{name} = {number(value)}" for name, value in hold.items())
 
 
 def design_values(design: Design) -> dict[str, Any]:

@@ -35,7 +35,10 @@ def method_records(estimate: Estimate, default: Wald) -> list[Record]:
 def restored_wald(estimate: Estimate, record: Record) -> Wald:
     if "refusal" in record:
         raise ModelError(record["refusal"])
-    return Wald(estimate, record["covariance"], _rule(record["rule"]), record["description"])
+    # Early files have only the table's note.
+    note = record["description"]
+    sentence = record.get("methods_sentence", note)
+    return Wald(estimate, record["covariance"], _rule(record["rule"]), note, sentence)
 
 
 def _others(estimate: Estimate, usual: str) -> list[tuple[str | None, str]]:
@@ -53,7 +56,8 @@ def _others(estimate: Estimate, usual: str) -> list[tuple[str | None, str]]:
 
 def _wald_record(wald: Wald) -> Record:
     rule = _rule_record(wald.rule)
-    return {"covariance": wald.covariance, "rule": rule, "description": wald.description}
+    texts = {"description": wald.description, "methods_sentence": wald.methods_sentence}
+    return {"covariance": wald.covariance, "rule": rule, **texts}
 
 
 def _rule_record(rule: Rule) -> Record:

@@ -85,7 +85,8 @@ def power(
     Parameters
     ----------
     test
-        A coefficient's name, or anything that ``Fit.test`` takes: ``"time:arm[T.drug] = 0.1"``.
+        A coefficient's name; a term's, for the joint test of its coefficients; or anything else
+        that ``Fit.test`` takes: ``"time:arm[T.drug] = 0.1"``.
     units
         The numbers of units to try, counting all arms together.
     n_sim

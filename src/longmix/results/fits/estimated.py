@@ -117,7 +117,8 @@ class Estimated(Result[F]):
         ----------
         contrast
             Text such as ``"a - 2*b = 0, c = 1"``, a dict of weights by coefficient, a list of
-            either, or a matrix with a column for each coefficient.
+            either, or a matrix with a column for each coefficient. The name of a term that no
+            other contains, such as ``"arm:visit"``, stands for all its coefficients.
         df, vcov
             As in ``coef_table``.
         null

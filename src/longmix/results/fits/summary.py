@@ -4,9 +4,16 @@ from typing import TYPE_CHECKING
 
 from longmix.errors import listing
 from longmix.results.base import state_of
-from longmix.results.describing import data_facts, model_facts, model_kind, ratio_sections
+from longmix.results.describing import (
+    data_facts,
+    held_text,
+    model_facts,
+    model_kind,
+    quadrature_text,
+    ratio_sections,
+)
 from longmix.results.fits.state import FitState
-from longmix.tables import Section, Summary, Table, number
+from longmix.tables import Section, Summary, Table
 
 if TYPE_CHECKING:
     from longmix.results.fits.fit import Fit
@@ -77,8 +84,7 @@ def _fit_facts(fit: "Fit", state: FitState) -> list[tuple[str, str]]:
     loglik = "restricted log-likelihood" if fit.method == "reml" else "log-likelihood"
     facts = [("Fit", f"{loglik} {fit.loglik:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}")]
     if fit.quadrature is not None and state.model.terms:
-        nodes = f"adaptive Gauss-Hermite quadrature, {fit.quadrature} nodes a dimension"
-        facts.append(("Integration", "Laplace approximation" if fit.quadrature == 1 else nodes))
+        facts.append(("Integration", quadrature_text(fit.quadrature)))
     if hold := state.estimate.constraint.hold:
-        facts.append(("Held", listing(f"{name} = {number(value)}" for name, value in hold.items())))
+        facts.append(("Held", held_text(hold)))
     return facts

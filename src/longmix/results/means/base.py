@@ -22,7 +22,7 @@ from longmix.families import CHANCES, LINKS, Link
 from longmix.formula.functions import option
 from longmix.inference.tails import check_conf_level
 from longmix.results.means.notes import describe
-from longmix.results.means.table import Labelled
+from longmix.results.means.table import Contrasted, Labelled
 from longmix.results.prediction_tables import outcomes
 from longmix.tables import Table
 
@@ -91,7 +91,7 @@ class Means(ABC):
         alternative: str = "two-sided",
         conf_level: float | None = None,
     ) -> Table:
-        """Compare the means within each group after the bar.
+        """Compare the means within each group after the bar. The table's ``plot()`` draws them.
 
         Parameters
         ----------
@@ -125,7 +125,13 @@ class Means(ABC):
         with np.errstate(all="ignore"):
             columns, notes = self._contrast_columns(comparison)
         index = _index({"contrast": tuple(contrasts.labels)}, self._groups)
-        return self._noted(columns, estimable, index, meaning, *notes)
+        noted = self._noted(columns, estimable, index, meaning, *notes)
+        table, quantity = Contrasted(noted), scale.replace("_", " ").capitalize()
+        table.attrs = noted.attrs | {
+            "quantity": quantity,
+            "null": float(np.exp(centre) if ratio else centre),
+        }
+        return table
 
     def plot(self, ax: Any = None) -> "Figure":
         """The means with their intervals, along a number or else the last variable named."""

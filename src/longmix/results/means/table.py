@@ -1,10 +1,13 @@
 """The table of marginal means or contrasts."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from longmix.tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Labelled(Table):
@@ -40,3 +43,23 @@ class Labelled(Table):
 
     def _flat(self) -> Table:
         return self.reset_index(allow_duplicates=True) if any(self.index.names) else self
+
+
+class Contrasted(Labelled):
+    """A table of contrasts. ``attrs`` has their ``quantity`` and the ``null`` value tested."""
+
+    @property
+    def _constructor(self) -> type["Contrasted"]:
+        return Contrasted
+
+    @property
+    def plot(self) -> Any:
+        """``plot(ax=None)`` draws the contrasts with their intervals. Without those, as pandas."""
+        whole = "null" in self.attrs and {"estimate", "lower", "upper"} <= set(self.columns)
+        return self._plot_intervals if whole else super().plot
+
+    def _plot_intervals(self, ax: Any = None) -> "Figure":
+        from longmix.plots.figure import offered
+        from longmix.results.pictures.grids import contrast_intervals
+
+        return offered(contrast_intervals(self, ax))

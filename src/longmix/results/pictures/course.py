@@ -12,11 +12,10 @@ from longmix.design.column import Column, read_column
 from longmix.design.table import inputs, label_text
 from longmix.errors import ModelError, check_choice, listing
 from longmix.estimands import residuals
+from longmix.exploration.occasions import MOST_OCCASIONS, find_occasions
 from longmix.exploration.visits import (
     MOST_GROUPS,
-    MOST_OCCASIONS,
     Visits,
-    find_occasions,
     read_visits,
 )
 from longmix.inference import nesting
@@ -196,8 +195,9 @@ class Course:
     def occasion(self) -> Codes:
         """Each row's scheduled time, or else its window of time."""
         times, scale = self.times
-        units = len(self.units[1]) if self.has_units else self.rows.n
-        return find_occasions(times, pd.Index(scale.labels) if scale.labels else None, units)[0]
+        unit = self.units[0] if self.has_units else np.arange(self.rows.n)
+        labels = pd.Index(scale.labels) if scale.labels else None
+        return find_occasions(times, unit, labels, places=labels is not None)[0]
 
     @property
     def occasion_labels(self) -> pd.Index:

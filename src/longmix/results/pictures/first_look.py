@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from longmix.errors import ModelError
 from longmix.exploration import FirstLook
 from longmix.exploration.attendance import seen_matrix, still_followed
+from longmix.exploration.visits import LOOSE
 from longmix.plots import attendance, bands, courses, dependence
 from longmix.plots.style import Scale, Scene, window_labels
 from longmix.results.pictures.sampling import choose_units
@@ -88,7 +89,9 @@ def variogram(look: FirstLook, *, ax: Any = None) -> Figure:
 
 
 def _windows(look: FirstLook) -> str:
-    return "" if look.scheduled else "Times are irregular, and are grouped into windows."
+    if look.scheduled:
+        return LOOSE if LOOSE in look.visits.notes else ""
+    return "Times are irregular, and are grouped into windows."
 
 
 def _names(look: FirstLook) -> pd.Index:

@@ -1,4 +1,4 @@
-"""A table of marginal means as a plot."""
+"""A table of marginal means, or of their contrasts, as a plot."""
 
 from numbers import Real
 from typing import Any
@@ -50,6 +50,20 @@ def mean_grid(table: Table, means: MarginalMeans, ax: Any) -> Figure:
     scene = Scene(scale, response, by or "", [str(name) for name in names])
     ordered = along in numeric or bool(TIMELY.search(str(along)))
     return bands.means(panels, scene, table.notes, ax, joined=ordered)
+
+
+def contrast_intervals(table: Table, ax: Any) -> Figure:
+    """A row a contrast, in the table's order, and a line at the value tested."""
+    if not 0 < len(table) <= bands.MOST_LABELLED:
+        raise ModelError(
+            f"A plot of contrasts has from 1 to {bands.MOST_LABELLED} rows, not {len(table):,}. "
+            "Choose some rows of the table, or some levels with at=."
+        )
+    prefixes = ["" if name in ("contrast", None) else f"{name} = " for name in table.index.names]
+    rows = table.index.to_frame().itertuples(index=False)
+    labels = [", ".join(f"{a}{b}" for a, b in zip(prefixes, row, strict=True)) for row in rows]
+    panels = {table.attrs["quantity"]: table.set_axis(labels).iloc[::-1]}
+    return bands.intervals(panels, "", table.notes, ax, table.attrs["null"])
 
 
 def _is_number(value: Any) -> bool:

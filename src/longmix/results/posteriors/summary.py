@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from longmix.errors import listing
-from longmix.posterior.generalised import PropagatedTarget
 from longmix.results.base import state_of
 from longmix.results.describing import data_facts, model_facts, model_kind, ratio_sections
 from longmix.results.posteriors.state import PosteriorState
@@ -44,20 +43,25 @@ def notes(post: "Posterior") -> list[str]:
 
 
 def _facts(post: "Posterior") -> list[tuple[str, str]]:
-    found, target = state_of(post).integration, state_of(post).target
     evidence = f"log marginal likelihood {post.log_marginal_likelihood:.2f}"
-    evidence += "" if target.prior.normalised else " (up to a constant)"
+    evidence += "" if state_of(post).target.prior.normalised else " (up to a constant)"
+    return [
+        ("Fit", f"WAIC {post.waic:.2f}, DIC {post.dic:.2f}, {evidence}"),
+        ("Integration", integration_text(post)),
+    ]
+
+
+def integration_text(post: "Posterior") -> str:
+    """How the posterior was integrated, and how well."""
+    found, model = state_of(post).integration, state_of(post).model
     effects = "exactly"
     if found.quadrature is not None:
         effects = f"by adaptive Gauss-Hermite quadrature ({found.quadrature} nodes a dimension)"
-    elif isinstance(target, PropagatedTarget):
+    elif model.residual is None:
         effects = "by corrected expectation propagation"
-    method = f"random effects {effects}; the rest over " if target.model.terms else "over "
+    method = f"random effects {effects}; the rest over " if model.terms else "over "
     error = f"error about {max(post.integration_error, 0.001):.1g} posterior SD"
-    return [
-        ("Fit", f"WAIC {post.waic:.2f}, DIC {post.dic:.2f}, {evidence}"),
-        ("Integration", f"{method}{len(found.nodes.weights):,} nodes; {error}"),
-    ]
+    return f"{method}{len(found.nodes.weights):,} nodes; {error}"
 
 
 def _accuracy(post: "Posterior") -> list[str]:

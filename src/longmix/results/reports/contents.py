@@ -21,7 +21,7 @@ from longmix.results.pictures import kinds
 from longmix.results.pictures.course import Course
 from longmix.results.reports.methods_text import methods
 from longmix.storage.designs import check_anonymous
-from longmix.storage.looks import FEWEST_UNITS, blanked_means
+from longmix.storage.looks import FEWEST_UNITS, blanked_means, check_groups
 from longmix.tables import Section
 
 
@@ -53,12 +53,12 @@ def report_model(
     summary = course.result.summary(**method)
     added, model = _added(tables), course.model
     if not rows:
-        check_anonymous(course.coding, "a report")
+        check_anonymous(course.coding.named_units, "a report")
     stated, *sections = summary.sections
     pictures, checks, left_out = _model_images(course, rows, method)
     facts = [Section(facts=stated.facts), Section("In words", facts=parts(model, course.is_gee))]
     graph = [pictures.pop("dag")] if "dag" in pictures else []
-    paragraph = methods(course.state, summary, method.get("conf_level", 0.95))
+    paragraph = methods(result, **method)
     chapters = [
         Chapter("Model", facts, equations(model, course.is_gee), graph),
         Chapter("Results", [*sections, *added]),
@@ -82,6 +82,7 @@ def report_first_look(
     if rows:
         holds = "Plots show single responses with their times, and the labels of some units."
     else:
+        check_groups(look, "a report")
         look = replace(look, means=blanked_means(look))
         holds = (
             "No single response or unit's label: only counts, occasions and summaries. Means of "

@@ -1,17 +1,21 @@
 """A methods paragraph that says what was done to get one result."""
 
-from collections.abc import Sequence
-from typing import Any
-
 from longmix import __version__
 from longmix.design import Coding
-from longmix.errors import listing
+from longmix.errors import counted, listing
 from longmix.likelihood.estimate import Estimate
 from longmix.report.words import parts
-from longmix.results.base import State
-from longmix.results.describing import coverage_note, data_facts
+from longmix.results.base import Result, State, state_of
+from longmix.results.describing import (
+    held_text,
+    levels_used,
+    model_kind,
+    quadrature_text,
+    rows_lost,
+)
 from longmix.results.fits.state import FitState
-from longmix.tables import Summary
+from longmix.results.posteriors.posterior import Posterior
+from longmix.results.posteriors.summary import integration_text
 
 _SENTENCES = {
     "Response": "The response was {}.",
@@ -28,55 +32,60 @@ _SENTENCES = {
 }
 
 
-def methods(state: State, summary: Summary, conf_level: float = 0.95) -> str:
-    """``summary`` is the one shown beside it, and so names the df and covariance that were used."""
-    facts = dict(summary.sections[0].facts) | dict(data_facts(state.design))
-    working = state.method == "gee"
-    kind = summary.title.removeprefix("NOT CONVERGED: ")
-    kind = kind if kind.startswith("Bayesian") else kind[0].lower() + kind[1:]
-    kind = kind.replace("REML", "restricted maximum likelihood (REML)")
-    rows, *levels = facts["Data"].split(", ", 1)
-    sentences = [f"We analysed {' from '.join([rows, *levels])} with a {kind}."]
+def methods(
+    result: Result, df: str | None = None, vcov: str | None = None, conf_level: float = 0.95
+) -> str:
+    """The arguments are those of the summary shown beside it."""
+    state = state_of(result)
+    design, working = state.design, state.method == "gee"
+    levels = f" from {listing(used)}" if (used := levels_used(design)) else ""
+    sentences = [f"We analysed {counted(design.nobs, 'row')}{levels} with a {_kind(state)}."]
     sentences += [_SENTENCES[name].format(text) for name, text in parts(state.model, working)]
-    if isinstance(state, FitState):
-        notes = [note for x in summary.sections if x.title == "Fixed effects" for note in x.notes]
-        sentences += _estimation(state.estimate, facts, notes, conf_level)
-    else:
-        sentences += _integration(state, facts)
-    if "Dropped" in facts:
-        sentences.append(f"We left out {facts['Dropped']}.")
+    if isinstance(result, Posterior):
+        sentences += _integration(result)
+    elif isinstance(state, FitState):
+        sentences += _estimation(state.estimate)
+        if len(state.estimate.beta):
+            share = f"{100 * conf_level:g}%"
+            sentences += [
+                f"Fixed effects were given two-sided Wald tests and {share} confidence intervals.",
+                state.wald(df, vcov).methods_sentence,
+            ]
+    if design.dropped_rows:
+        sentences.append(f"We left out {rows_lost(design)}.")
     sentences.append(_missing(state.model.coding, working))
     return " ".join([*filter(None, sentences), f"The analysis used longmix {__version__}."])
 
 
-def _estimation(
-    estimate: Estimate, facts: dict[str, str], inference: Sequence[str], conf_level: float
-) -> list[str]:
+def _kind(state: State) -> str:
+    if not isinstance(state, FitState):
+        return f"Bayesian {model_kind(state.model)}"
+    if state.method == "gee":
+        return "population-averaged model, fitted by generalised estimating equations"
+    how = "restricted maximum likelihood (REML)" if state.method == "reml" else "maximum likelihood"
+    return f"{model_kind(state.model)}, fitted by {how}"
+
+
+def _estimation(estimate: Estimate) -> list[str]:
     sentences = []
-    if "Integration" in facts:
-        article = "the " if estimate.nodes == 1 else ""
-        sentences.append(f"Random effects were integrated out by {article}{facts['Integration']}.")
-    if "Held" in facts:
-        sentences.append(f"We held {facts['Held']}.")
+    if estimate.nodes is not None and estimate.model.terms:
+        how = f"{'the ' if estimate.nodes == 1 else ''}{quadrature_text(estimate.nodes)}"
+        sentences.append(f"Random effects were integrated out by {how}.")
+    if hold := estimate.constraint.hold:
+        sentences.append(f"We held {held_text(hold)}.")
     if not estimate.converged:
         sentences.append("The fit did not converge, and its estimates should not be used.")
     elif estimate.method != "gee" and estimate.boundary:
         sentences.append(f"The estimate of {listing(estimate.boundary)} lay on a boundary.")
-    if not len(estimate.beta):
-        return sentences
-    share = f"{100 * conf_level:g}%"
-    tests = f"Fixed effects were given two-sided Wald tests and {share} confidence intervals."
-    inference = [note for note in inference if note != coverage_note(conf_level)]
-    # A table's notes have no verbs.
-    notes = " ".join(inference).replace("of freedom by", "of freedom were found by")
-    return [*sentences, tests, notes.replace("Sandwich standard", "We used sandwich standard")]
+    return sentences
 
 
-def _integration(posterior: Any, facts: dict[str, str]) -> list[str]:
-    priors = "; ".join(f"{names}: {text}" for names, text in posterior.target.prior.listed())
+def _integration(posterior: Posterior) -> list[str]:
+    listed = state_of(posterior).target.prior.listed()
+    priors = "; ".join(f"{names}: {text}" for names, text in listed)
     return [
         f"The priors were as follows. {priors}.",
-        f"The posterior was found by numerical integration ({facts['Integration']}).",
+        f"The posterior was found by numerical integration ({integration_text(posterior)}).",
         "We report posterior means, SDs and central 95% credible intervals.",
     ]
 
