@@ -36,7 +36,7 @@ def restored_wald(estimate: Estimate, record: Record) -> Wald:
     if "refusal" in record:
         raise ModelError(record["refusal"])
     # Early files have only the table's note.
-    note = record["description"]
+    note: str = record["description"]
     sentence = record.get("methods_sentence", note)
     return Wald(estimate, record["covariance"], _rule(record["rule"]), note, sentence)
 
