@@ -13,9 +13,18 @@ from longmix.arrays import Array, Codes, Mask
 from longmix.design import remarks
 from longmix.design.clocks import Clocks
 from longmix.design.coding import Coding, coded_rows, complete
+from longmix.design.dates import text_dates, with_dates
 from longmix.design.factors import unmatched
-from longmix.design.history import learn_history, rows_of_units, series_in, with_history
+from longmix.design.history import (
+    history_notes,
+    learn_history,
+    lost_occasions,
+    rows_of_units,
+    series_in,
+    with_history,
+)
 from longmix.design.learning import learn
+from longmix.design.nesting import check_units
 from longmix.design.plan import Plan, names_in, needed, read_spec
 from longmix.design.records import Rows, Spec
 from longmix.design.response import coded_weights, constant_response
@@ -127,6 +136,9 @@ def build(spec: Spec, data: Any, bases: Learnt | None = None) -> Design:
     nodes = _expressions(plan, column_names(data))
     source = select(data, names_in(nodes))
     whole = LocalChunks((Table.read(source),))
+    if dated := text_dates(whole, plan):
+        source = with_dates(source, dated)
+        whole = LocalChunks((Table.read(source),))
     design, tables = _design(spec, plan, nodes, whole, source.clocks(), bases)
     return replace(design, source=source, positions=tables.map(_kept)[0])
 
@@ -138,7 +150,11 @@ def build_chunks(spec: Spec, frames: Chunks[Any]) -> Design:
     names, clocks = names_in(nodes), Clocks()
     for found in frames.map(_clocks, names):
         clocks |= {name: zone for name, zone in found.items() if clocks.get(name) != UTC}
-    design, _ = _design(spec, plan, nodes, frames.transform(_read, names, clocks), clocks)
+    whole = frames.transform(_read, names, clocks, ())
+    if dated := text_dates(whole, plan):
+        clocks |= dated
+        whole = frames.transform(_read, names, clocks, tuple(dated))
+    design, _ = _design(spec, plan, nodes, whole, clocks)
     lagged = names_in(needed([node for node in nodes if node.calls(*HISTORIES)]))
     return replace(design, partitions=frames.transform(_frame, lagged)) if lagged else design
 
@@ -178,8 +194,8 @@ def _frame(frame: Any, names: list[str]) -> pd.DataFrame:
     return select(frame, names).frame()
 
 
-def _read(frame: Any, names: list[str], clocks: Clocks) -> Table:
-    return Table.read(select(frame, names).by_clocks(clocks))
+def _read(frame: Any, names: list[str], clocks: Clocks, dated: tuple[str, ...]) -> Table:
+    return Table.read(with_dates(select(frame, names), dated).by_clocks(clocks))
 
 
 def _design(
@@ -193,11 +209,11 @@ def _design(
     total = sum(whole.map(_size))
     if not total:
         raise DataError("The data has no rows.")
-    learnt = bases or {}
-    for node in nodes:
-        if node.calls(*HISTORIES):
-            learnt = {**learnt, node.text: learn_history(whole, node, learnt)}
-            whole = whole.transform(with_history, node, learnt)
+    check_units(whole, plan, nodes)
+    learnt, lags = bases or {}, [node for node in nodes if node.calls(*HISTORIES)]
+    for node in lags:
+        learnt = {**learnt, node.text: learn_history(whole, node, learnt)}
+        whole = whole.transform(with_history, node, learnt)
     tables = whole.transform(complete, plan, learnt, _roots(plan), True)
     sizes = tables.map(_size)
     n = sum(sizes)
@@ -222,6 +238,9 @@ def _design(
     notes = tuple(remarks.notes(coding))
     warnings = (*unmatched(tables, nodes, coding.learnt), *remarks.warnings(coding, parts, n))
     warnings += tuple(remarks.disguises(coding, tables))
+    for node in lags:
+        notes += tuple(history_notes(whole, node, learnt))
+        warnings += tuple(lost_occasions(whole, node, learnt))
     design = Design(coding, parts, n, total - n, dropped_units, notes, warnings)
     return design, tables
 

@@ -9,6 +9,7 @@ import pandas as pd
 from longmix.arrays import Array, Mask
 from longmix.design.clocks import Clocks
 from longmix.design.column import any_of
+from longmix.design.dates import quantities, with_dates
 from longmix.design.factors import group_codes
 from longmix.design.history import joined, with_history
 from longmix.design.matrices import estimable, working_matrix, written_matrix
@@ -26,10 +27,11 @@ from longmix.design.records import (
 )
 from longmix.design.response import coded_response, coded_weights
 from longmix.design.sites import sites
-from longmix.design.source import column_names, select
+from longmix.design.source import Source, column_names, select
 from longmix.design.table import Learnt, Table, bare, inputs
 from longmix.formula import Formula, Node, Random
 from longmix.formula.functions import HISTORIES, UNIT_MEANS, index_and_unit
+from longmix.io.wide_names import names_identifier
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,8 @@ class Coding:
         named = {name: len(x.levels) for name, x in self.variables.items() if x.levels}
         named |= {within.by: len(within.by_labels) for within in withins if within and within.by}
         units = [self.unit.columns] if self.unit else []
+        # No formula tells id in id:week from site in site:id, but their names do.
+        units += [tuple(filter(names_identifier, x.columns)) for x in self.factors.values()]
         for node in needed(self.plan.predictors()):
             if node.calls(*HISTORIES, *UNIT_MEANS):
                 units.append(tuple(bare(x).text for x in index_and_unit(node)[1]))
@@ -161,14 +165,19 @@ class Coding:
             lagged = inputs(lag.args[0] for lag in lags if lag.calls("lag"))
             optional = {node.text for node in set(lagged) - set(inputs(wanted, HISTORIES))}
             names = [name for name in names if name in present or name not in optional]
-        source = select(data, [*names, *names_in(plan.weightings())]).by_clocks(self.clocks)
+        source = self._select(data, [*names, *names_in(plan.weightings())])
         table = past = Table.read(source)
         if history is not None and lags:
-            past = joined(select(history, names_in(needed(lags))).by_clocks(self.clocks), source)
+            past = joined(self._select(history, names_in(needed(lags))), source)
         for lag in lags:
             past = with_history(past, lag, self.learnt, repeats=history is not None)
             table.columns[lag.text] = past.columns[lag.text].take(np.arange(-table.n, 0))
         return complete(table, plan, self.learnt, wanted, weighted)
+
+    def _select(self, data: Any, names: list[str]) -> Source:
+        """Some columns, with dates and times read as the fit's were."""
+        dated = self.clocks.keys() & quantities(self.plan) if self.clocks else ()
+        return with_dates(select(data, names), dated).by_clocks(self.clocks)
 
 
 def complete(table: Table, plan: Plan, learnt: Learnt, nodes: list[Node], weighted: bool) -> Table:

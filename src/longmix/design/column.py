@@ -13,7 +13,7 @@ from longmix.arrays import Array, Codes, Mask
 from longmix.design.clocks import by_clock, clock_of
 from longmix.errors import DataError, listing
 from longmix.io.frames import as_column
-from longmix.io.labels import check_not_numbers, text_order
+from longmix.io.labels import check_not_numbers, printed, text_order
 
 Kind = Literal["number", "date", "boolean", "text", "category"]
 
@@ -176,7 +176,7 @@ def _from_objects(name: str, array: Any) -> Column:
         return Column("number", np.zeros(len(codes)), any_of(codes < 0))
     values = _typed(name, objects, found)
     if values is None:
-        again, texts = pd.factorize(np.array([str(label) for label in objects], dtype=object))
+        again, texts = pd.factorize(np.array([printed(x) for x in objects], dtype=object))
         return _from_text(np.append(again, -1)[codes], texts)
     kinds: dict[str, Kind] = {"b": "boolean", "m": "date", "M": "date"}
     return Column(kinds.get(values.dtype.kind, "number"), values[codes], any_of(codes < 0))

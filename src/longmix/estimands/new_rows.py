@@ -9,6 +9,7 @@ import pandas as pd
 from longmix.arrays import Array, Codes
 from longmix.design import Coding, Design, Rows, Within, used_columns
 from longmix.design.column import Column
+from longmix.design.nesting import with_outer_columns
 from longmix.design.source import column_names, select
 from longmix.design.table import Table, inputs
 from longmix.errors import DataError, listing
@@ -51,9 +52,11 @@ def new_rows(
         wanted -= groups.difference(*(variable.sources for variable in coding.variables.values()))
     source = select(new, [name for name in present if name in wanted])
     table = source.frame().reset_index(drop=True)
+    if units:
+        table = with_outer_columns(coding, table, present)
     history = design.history(table)
     within = coding.residual
-    serial = units and within is not None and (noise or {*within.factor.columns} <= {*present})
+    serial = units and within is not None and (noise or {*within.factor.columns} <= {*table})
     rows = coding.apply(
         table,
         random=effects or noise,

@@ -120,7 +120,14 @@ def _by_unit(node: Node, args: tuple[Node, ...]) -> tuple[Node, ...]:
         for inner in (inner for value in values for inner in value.walk()):
             if inner.calls("scale", *UNIT_MEANS):
                 raise Misplaced(f"Put {inner.value}() outside {node.value}().", inner.at)
-    return (*values, *crossed(bar.args[1]))
+    return (*values, *_innermost(bar.args[1]))
+
+
+def _innermost(node: Node) -> tuple[Node, ...]:
+    """The columns of a unit, for which site/id is site:id."""
+    if node.kind == "/":
+        return tuple(dict.fromkeys(_innermost(node.args[0]) + _innermost(node.args[1])))
+    return crossed(node)
 
 
 def _options(node: Node) -> dict[str, Node]:

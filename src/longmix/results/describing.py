@@ -8,6 +8,8 @@ import pandas as pd
 
 from longmix.arrays import Mask
 from longmix.design import Design, Spec
+from longmix.design.history import series_in
+from longmix.design.plan import needed
 from longmix.errors import counted, listing
 from longmix.families import CATEGORICAL, Family, get_family
 from longmix.likelihood.model import Model, for_each_mean
@@ -61,6 +63,8 @@ def levels_used(design: Design) -> list[str]:
 def rows_lost(design: Design) -> str:
     lost = [f"{counted(n, 'level')} of {name}" for name, n in design.dropped_units.items() if n]
     text = f"{counted(design.dropped_rows, 'row')} with a missing value"
+    if series_in(needed(design.coding.plan.measured())):
+        text += " or no earlier visit"
     if design.coding.spec.weights:
         text += " or zero weight"
     return f"{text}, and so {listing(lost)}" if lost else text

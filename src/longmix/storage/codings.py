@@ -120,7 +120,7 @@ def _function_record(x: Scale | Polynomial | Spline | Axis) -> Record:
         case Spline():
             shape = {"knots": x.knots, "degree": x.degree, "natural": x.natural}
             return {"type": "spline", **shape, "coefficients": x.coefficients}
-    return {"type": "history", **_axis_record(x)}
+    return {"type": "history", **_axis_record(replace(x, observed=None))}
 
 
 def _function(x: Record) -> Scale | Polynomial | Spline | Axis:
