@@ -5,6 +5,9 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
+ROW_PHRASE = "the row with index"
+"""How a message names a row. The command line recounts what follows, and saving drops it."""
+
 
 class LongmixError(Exception):
     """Base of every error about the user's formula, data or model."""

@@ -234,3 +234,36 @@ def test_a_repeated_option_loses_nothing(run):
     assert twice.code == 0 and twice.out == run(f"{fit} --emmeans Days --at Days=0,9").out
     for option in ('--hold "sd(Subject)=30"', "--order Days=0,1"):
         assert "twice" in run(f"{fit} {option} {option}").err
+
+
+def test_reshape_names_what_may_be_an_occasion(run):
+    Path("d.csv").write_text("id,age,SBP baseline,SBP week 2,SBP week 4\n1,50,9,8,7\n2,60,6,5,4\n")
+    said = run("reshape d.csv --unit id --index week").err
+    assert "on each row: SBP baseline. To make one an occasion, rename it like 'SBP week 2'" in said
+
+
+def test_means_of_a_column_by_its_whole_name(run):
+    arms = {"Treatment group": SLEEP.index // 90 == 0, "Study half": SLEEP["Days"] > 4}
+    SLEEP.assign(**arms).to_csv("d.csv", index=False)
+    fit = "fit d.csv 'Reaction ~ `Treatment group` + `Study half` + (1 | Subject)' --json --emmeans"
+    assert run(f"{fit} 'Treatment group'").json == run(f"{fit} '`Treatment group`'").json
+    quoted = run(f"{fit} '`Treatment group` | `Study half`'").json
+    assert run(f"{fit} 'Treatment group | Study half'").json == quoted
+
+
+@pytest.mark.parametrize("name", ["d.csv", "d.parquet"])
+def test_reading_options_forgive_case_as_formulas_do(run, name):
+    lx.io.write_table(SLEEP.assign(Days=SLEEP["Days"].map("{:02}".format)), name)
+    found = run(f"fit {name} 'reaction ~ days + (1 | subject)' --numeric days --json").json
+    assert found["loglik"] == pytest.approx(-893.232543)
+
+
+def test_a_title_taken_for_the_header_points_to_skip(run):
+    Path("d.csv").write_text(f"Sleep study, Walter Reed, 2003\n{SLEEP.to_csv(index=False)}")
+    assert "add --skip 1" in run(f"fit d.csv {INTERCEPTS}").err
+    assert run(f"fit d.csv {INTERCEPTS} --skip 1 --json").json["nobs"] == 180
+
+
+def test_a_unit_typed_only_on_its_first_row(run):
+    SLEEP.assign(Subject=SLEEP["Subject"].where(SLEEP["Days"] == 0)).to_csv("d.csv", index=False)
+    assert "left only 18 of the 180 rows" in run("fit d.csv 'Reaction ~ 1 + (1 | Subject)'").err

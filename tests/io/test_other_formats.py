@@ -16,7 +16,9 @@ import pytest
 
 import longmix as lx
 
-pytestmark = pytest.mark.filterwarnings("error::longmix.LongmixWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::longmix.LongmixWarning", "ignore:.id. has both .007. and .7."
+)
 
 FILES = Path(__file__).parent / "files"
 KINDS = FILES / "kinds.rds"

@@ -16,7 +16,7 @@ import pytest
 import longmix as lx
 from longmix.io import sources
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.id. has both .007. and .7.")
 
 CLEAN = "id,site,week,y\n007,Zürich,0,1.5\n007,Zürich,2,\n7,Besançon €5,0,-1234.25\n"
 TABLE = {
@@ -165,7 +165,7 @@ def test_missing_values():
     assert column("TRUE", "false", "").tolist() == [True, False, pd.NA]
 
 
-@pytest.mark.parametrize("stray", ["<0.5", "1,5", "12%", "#DIV/0!"])
+@pytest.mark.parametrize("stray", ["<0.5", "1,5", "12%"])
 def test_a_stray_never_makes_a_factor_silently(stray):
     with pytest.warns(lx.LongmixWarning, match=stray):
         x = column(*[f"{value}.25" for value in range(700)], stray)
@@ -414,3 +414,66 @@ def test_a_code_for_missing_is_still_a_subject():
     text = "id,y\n99,1\n98,99\n-9,2\n"
     assert read(text, na=[99, -9]).fillna(0).to_numpy().tolist() == [[99, 1], [98, 0], [0, 2]]
     assert read(text, na=99, numeric="id")["id"].isna().tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "decimal", "expected"),
+    [
+        ("y;form\n2,496;2.1\n2,587;2.1\n", ",", [2.496, 2.587]),
+        ('y,signs\n998,"1,2"\n"1,034",3\n', ".", [998, 1034]),
+        ("y\tsigns\n998\t1,2\n1,034\t3\n", ".", [998, 1034]),
+    ],
+)
+def test_a_column_of_codes_does_not_settle_the_decimal_mark(text, decimal, expected):
+    with pytest.raises(lx.DataError, match="decimal="):
+        read(text)
+    assert read(text, decimal=decimal)["y"].tolist() == expected
+
+
+@pytest.mark.parametrize("label", ["N", "SD", "Std. Dev.", "Max", "Summe"])
+def test_a_row_of_statistics_is_no_unit(label):
+    with pytest.raises(lx.DataError, match=r"\(row 7\), which looks like a summary"):
+        read(f"id,y\n1,2\n2,3\n3,4\n4,5\n\n{label},4\n")
+
+
+def test_error_cells_and_invisible_characters_make_no_labels():
+    table = read("id,arm,y\n1,a\u00adb,2\u200b\n\ufeff1,ab,3\n#REF!,#NAME?,#DIV/0!\n")
+    assert table.iloc[:2].to_numpy().tolist() == [[1, "ab", 2], [1, "ab", 3]]
+    assert table.iloc[2].isna().all()
+
+
+def test_identifiers_that_a_spreadsheet_changed():
+    rounded = "id,y\n1.23487E+11,1\n1.23487E+11,2\n"
+    with pytest.raises(lx.DataError, match=r"row 2.*merges units"):
+        read(rounded)
+    assert read(rounded, text="id")["id"][0] == "1.23487E+11"
+    with pytest.warns(lx.LongmixWarning, match="both '0308' and '308'"):
+        assert read("id,y\n308,1\n0308,2\n")["id"].tolist() == ["308", "0308"]
+    assert read("id,y\n0,1\n0308,2\n309,3\n")["id"].nunique() == 3
+
+
+def test_marks_with_commas():
+    assert read("x;y\n1;-99,00\n2;1,5\n", na="-99,0")["y"].isna().tolist() == [True, False]
+    assert read('x,y\n1.5,"9,999"\n2,9.999\n', na="9,999")["y"].isna().tolist() == [True, False]
+    with pytest.raises(lx.DataError, match="each mark on its own"):
+        read("x,y\n1,-99\n2,-98\n", na="-99,-98")
+
+
+def test_a_first_row_whose_number_is_missing_is_no_header():
+    table = read("id,arm,y,\nA,drug,NA,x\nB,drug,3,\nC,drug,4,\n")
+    assert table["id"].tolist() == ["A", "B", "C"]
+
+
+def test_a_stated_encoding_is_checked():
+    with pytest.raises(lx.DataError, match="is not utf_8 text"):
+        read("site,y\nZürich,1\n".encode("cp1252"), encoding="utf_8")
+
+
+def test_a_repeated_header_is_located():
+    with pytest.warns(lx.LongmixWarning, match=r"'x' \(row 4\)"):
+        read("id,x\nA,1\nB,2\nid,x\nC,3\n")
+
+
+def test_a_carriage_return_starts_no_row(tmp_path):
+    lx.io.write_table(pd.DataFrame({"id": ["a\r=2"], "y": [1]}), tmp_path / "o.csv")
+    assert lx.read(tmp_path / "o.csv").to_numpy().tolist() == [["a\n=2", 1]]

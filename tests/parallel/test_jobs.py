@@ -100,3 +100,14 @@ def test_an_interrupt_stops_the_work_and_restores_the_cursor(monkeypatch):
         map_jobs(work, range(9), label="Refits")
     assert seen == [0, 1, 2]
     assert "\x1b[?25h" in out.getvalue()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Only POSIX hands on an ignored signal.")
+def test_only_the_caller_hears_ctrl_c():
+    code = (
+        "from signal import *; from longmix.parallel import map_jobs; "
+        "signal(SIGINT, default_int_handler); "
+        "assert map_jobs(getsignal, [SIGINT] * 2, n_jobs=2) == [SIG_IGN] * 2; "
+        "assert getsignal(SIGINT) is default_int_handler"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -11,11 +11,17 @@ from numpy.testing import assert_allclose
 import longmix as lx
 from longmix.report.page import Image
 
-DATA = cohort().assign(id=lambda d: "PATIENT" + d["id"])
+DATA = cohort().assign(id=lambda d: "PATIENT" + d["id"], half=lambda d: np.arange(len(d)) % 2)
 
 
 @pytest.mark.parametrize(
-    "terms", ["visit:id + (1 | site/id)", "id + lag(y, visit | id)", "id + within(x | id)"]
+    "terms",
+    [
+        "visit:id + (1 | site/id)",
+        "id + (1 | id:half)",
+        "id + lag(y, visit | id)",
+        "id + within(x | id)",
+    ],
 )
 def test_coefficients_that_name_units_are_refused(terms, tmp_path):
     fit = lx.fit(f"y ~ {terms}", DATA)
@@ -59,3 +65,20 @@ def test_the_irregular_times_of_long_series_are_left_out(tmp_path):
     with np.load(tmp_path / "fit") as arrays:
         assert all(np.size(arrays[name]) < 50 for name in arrays.files)
     assert str(lx.load(tmp_path / "fit").summary()) == str(fit.summary())
+
+
+@pytest.mark.parametrize("formula", ["~ id", "~ id + lag(., visit | id)"])
+def test_many_fits_that_name_units_are_refused(formula, tmp_path):
+    many = lx.fit_many(formula, DATA, responses=["y"], residual="ar1(visit | id)")
+    many.save(tmp_path / "many")
+    for result in (many, lx.load(tmp_path / "many")):
+        with pytest.raises(lx.LongmixError, match="each level of id"):
+            result.save(tmp_path / "out", rows=False)
+
+
+def test_groups_of_one_unit_are_refused(tmp_path):
+    data = DATA[DATA["id"].isin(DATA["id"].unique()[:8])].assign(name=lambda d: d["id"])
+    look = lx.explore(data, response="y", index="visit", unit="id", by="name")
+    for write in (look.save, look.report):
+        with pytest.raises(lx.LongmixError, match="all but name the units"):
+            write(tmp_path / "out.html", rows=False)

@@ -16,7 +16,7 @@ from longmix import datasets
 from longmix.cli.declaring import Text, Texts, option
 from longmix.cli.terminal import note
 from longmix.cli.values import given, lists
-from longmix.errors import DataError, LongmixError, listing, suggestion
+from longmix.errors import ROW_PHRASE, DataError, LongmixError, listing, suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -103,7 +103,7 @@ def numbered(
 ) -> Iterator[tuple["pd.DataFrame", Callable[[str], str]]]:
     """The same, with the function that recounts rows, for messages that are kept and not raised."""
     table, rows = _load(data, reading, needs)
-    recounted = partial(re.sub, r"the row with index (\d+)", lambda x: f"row {rows[int(x[1])]}")
+    recounted = partial(re.sub, rf"{ROW_PHRASE} (\d+)", lambda x: f"row {rows[int(x[1])]}")
     try:
         yield table, recounted
     except LongmixError as error:
@@ -127,10 +127,20 @@ def _load(data: str, reading: Reading, needs: Needs) -> tuple["pd.DataFrame", An
     if missing := [name for name in needs.names if name not in table and name != _CONSTANT]:
         unit = next((name for name in reversed(needs.units) if name in table), None)
         hint = wide_hint(table.columns, *missing, unit=unit, source=[data, *reading.words()])
-        advice = hint or suggestion(missing[0], table.columns)
+        advice = (
+            _header_below(table, rows, missing[0]) or hint or suggestion(missing[0], table.columns)
+        )
         name = "standard input" if data == "-" else data
         raise DataError(f"There is no column {missing[0]!r} in {name}. {advice}")
     return with_order(table, order), rows
+
+
+def _header_below(table: "pd.DataFrame", rows: Any, name: str) -> str:
+    """Advice for a file whose title was taken for its header, if ``name`` is in a first row."""
+    for row, cells in zip(rows, table.head(10).to_numpy(str).tolist(), strict=False):
+        if cells.count(name) == 1:
+            return f"If row {row} holds the column names, add --skip {row - 1}."
+    return ""
 
 
 def responses_in(table: "pd.DataFrame", needs: Needs) -> list[str]:

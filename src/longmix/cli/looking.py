@@ -91,6 +91,8 @@ def reshape(
       longmix reshape sleepstudy wide.xlsx --unit Subject --index Days
       longmix reshape wide.xlsx long.csv --unit Subject --index Days --values Reaction
     """
+    from longmix.io.wide_names import could_be_occasion
+
     output = _checked(data, output)
     if to is not None:
         check_choice("--to", to, ("long", "wide"))
@@ -106,6 +108,12 @@ def reshape(
     note(f"{listing(gone, 6)} became {listing(made if widen else [index, *made], 6)}.")
     if widen and values and (lost := [name for name in gone if name not in (index, *values)]):
         note(f"Left out, since they vary within units: {listing(lost)}. --values keeps them.")
+    kept = [] if widen else [name for name in table if name in shaped and name not in unit]
+    if left := [name for name in kept if could_be_occasion(name, made)]:
+        note(
+            f"Left out of {listing(made, 6)}, and repeated on each row: {listing(left)}. To make "
+            f"one an occasion, rename it like {gone[0]!r}."
+        )
     if output is not None and not widen:
         note(f"Next: {_next_step(shaped, output, made[0], index, unit[-1])}")
 

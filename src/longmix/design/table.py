@@ -10,7 +10,7 @@ import pandas as pd
 from longmix.arrays import Array, Codes, Mask
 from longmix.design.column import Column, any_of, read_column, sorted_codes
 from longmix.design.source import Source
-from longmix.errors import DataError, FormulaError, suggestion
+from longmix.errors import ROW_PHRASE, DataError, FormulaError, suggestion
 from longmix.formula import Node
 from longmix.formula.functions import FACTORS, HISTORIES, UNIT_MEANS, option
 
@@ -127,7 +127,7 @@ class Table:
         return self._distinct[node.text]
 
     def row(self, place: int) -> str:
-        return f"the row with index {self.index[place : place + 1].tolist()[0]!r}"
+        return f"{ROW_PHRASE} {self.index[place : place + 1].tolist()[0]!r}"
 
     def _constant(self, node: Node) -> Column:
         if isinstance(node.value, str):

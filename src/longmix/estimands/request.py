@@ -56,7 +56,8 @@ def read_request(
         for name, value in (at or {}).items()
         for variable in [_variable(coding, name)]
     }
-    before, after = ([_variable(coding, name) for name in side] for side in _sides(specification))
+    sides = _sides(specification, coding)
+    before, after = ([_variable(coding, name) for name in side] for side in sides)
     names = [variable.name for variable in (*before, *after)]
     for name in names:
         if names.count(name) > 1:
@@ -71,12 +72,16 @@ def read_request(
     return Request(factors, groups, held, average, level, _trend(coding, trend))
 
 
-def _sides(specification: Any) -> tuple[list[str], list[str]]:
+def _sides(specification: Any, coding: Coding) -> tuple[list[str], list[str]]:
     """The names before and after the bar."""
     if isinstance(specification, list | tuple):
         return list(specification), []
     if not isinstance(specification, str):
         raise ModelError('The means must be named in text, such as "arm | visit".')
+    # A whole name needs no back quotes.
+    before, bar, after = map(str.strip, specification.partition("|"))
+    if before in coding.variables and (not bar or after in coding.variables):
+        return [before], [after] if bar else []
     try:
         tree = parse(specification.strip().removeprefix("~") or "1")
     except Misplaced as fault:

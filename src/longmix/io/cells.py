@@ -12,13 +12,11 @@ import pyarrow.compute as pc
 
 from longmix.errors import DataError, LongmixWarning, listing
 from longmix.io.dates import as_dates
-from longmix.io.grid import SAMPLE, Grid, blanked, clean_text
+from longmix.io.grid import MISSING, SAMPLE, Grid, blanked, clean_text
 from longmix.io.labels import looks_numeric, strays
 from longmix.io.numbers import Notation, as_numbers, exact_integers, find_notation, plain_floats
 from longmix.io.options import Options
 
-# "None" and "-" are left out: they are also answers, as to "Adverse events?".
-MISSING = (".", "NA", "N/A", "n/a", "#N/A", "#NULL!", "<NA>", "NaN", "nan", "NULL", "null")
 _LABELS = 2000
 _BLOCK_CELLS, _BLOCK_COLUMNS = 2**17, 250
 
@@ -29,6 +27,9 @@ def interpret(grid: Grid, options: Options, sep: str | None = None) -> pd.DataFr
     measures = (head.columns(at) for at, x in enumerate(grid.names) if not options.identifies(x))
     written = (_without_missing(column, options).written() for column in measures)
     notation = find_notation(written, sep, options.decimal)
+    if notation.with_comma == ",":
+        points = [mark.replace(",", ".") for mark in options.na if "," in mark]
+        options = replace(options, na=[*options.na, *(x for x in points if not strays([x]))])
     table: dict[str, Any] = {}
     width = int(np.clip(_BLOCK_CELLS // len(grid.rows), 1, _BLOCK_COLUMNS))
     for block in (grid.columns(first, width) for first in range(0, len(grid.names), width)):
@@ -50,6 +51,16 @@ def to_pandas(values: Any) -> Any:
         pa.bool_(): pd.BooleanDtype(),
     }
     return values.to_pandas(types_mapper=nullable.get if values.null_count else None)
+
+
+def check_marks(options: Options, cells: Any = None) -> None:
+    """Refuse a mark such as -99,-98, unless it starts a cell, as -99,0 does -99,00."""
+    for mark in (x for x in options.na if "," in x and not strays(x.split(","))):
+        if cells is None or not pc.any(pc.starts_with(cells, mark.rstrip("0"))).as_py():
+            raise DataError(
+                f"No cell holds {mark!r}. Give na= (--na) each mark on its own, and a fraction "
+                "with a decimal point."
+            )
 
 
 def without_codes(numbers: Any, options: Options) -> Any:
@@ -115,15 +126,40 @@ def _identifiers(column: Grid) -> Any:
     if pc.any(pc.ends_with(cells, ".0")).as_py():
         # Tools that store integers as floats write 12 as 12.0.
         cells = pc.replace_substring_regex(cells, r"\.0$", "")
-    integers = exact_integers(cells)
-    return _spread(*_labels(column)) if integers is None else to_pandas(integers)
+    if (integers := exact_integers(cells)) is not None:
+        return to_pandas(integers)
+    labels, codes = _labels(column)
+    _check_intact(column, labels)
+    return _spread(labels, codes)
+
+
+def _check_intact(column: Grid, labels: Any) -> None:
+    """Look for identifiers that a spreadsheet has rounded, or has robbed of leading zeros."""
+    meant = "If they are meant, say so with text= (--text)."
+    rounded = labels.filter(pc.match_substring_regex(labels, r"^\d([.,]\d+)?E\+\d\d$"))
+    if len(rounded):
+        raise DataError(
+            f"{column.name!r} has labels such as {column.locate(rounded[0].as_py())}: a "
+            "spreadsheet has rounded long numbers, which merges units. Export them again as text. "
+            f"{meant}"
+        )
+    digits = pc.unique(labels.filter(pc.ascii_is_decimal(labels)))
+    padded = digits.filter(pc.match_substring_regex(digits, r"^0\d"))
+    if len(twice := padded.filter(pc.is_in(pc.ascii_ltrim(padded, "0"), digits))):
+        label = twice[0].as_py()
+        warnings.warn(
+            f"{column.name!r} has both {label!r} and {label.lstrip('0')!r}, which are kept apart. "
+            f"If they are one unit, read it with numeric= (--numeric). {meant}",
+            LongmixWarning,
+            stacklevel=2,
+        )
 
 
 def _from_labels(column: Grid, options: Options) -> Any:
     labels, codes = _labels(column)
     texts = labels.to_pylist()
     if column.name in options.numeric:
-        odd = column.locate((strays(pc.unique(column.cells).drop_null().to_pylist()) or texts)[0])
+        odd = column.locate((_strays(column) or texts)[0])
         raise DataError(
             f"{column.name!r} cannot be read as numbers, because of {odd}. Correct it, or read it "
             "as missing with na= (--na)."
@@ -133,15 +169,20 @@ def _from_labels(column: Grid, options: Options) -> Any:
     dates = as_dates(column, pd.Series(texts, dtype=object), options.dayfirst)
     if dates is not None:
         return _spread(pa.array(dates), codes)
-    if options.needed is None and looks_numeric(texts[:_LABELS]) and (others := strays(texts)):
+    if options.needed is None and looks_numeric(texts[:_LABELS]) and (others := _strays(column)):
+        named = listing([column.locate(others[0]), *map(repr, others[1:])], 3)
         warnings.warn(
-            f"{column.name!r} was read as text, because of {listing(map(repr, others), 3)}. "
+            f"{column.name!r} was read as text, because of {named}. "
             "Read such values as missing with na= (--na), or say that text is meant with "
             "text= (--text).",
             LongmixWarning,
             stacklevel=2,
         )
     return _spread(labels, codes)
+
+
+def _strays(column: Grid) -> list[str]:
+    return strays(pc.unique(column.cells).drop_null().to_pylist())
 
 
 def _labels(column: Grid) -> tuple[Any, Any]:

@@ -48,11 +48,12 @@ def read_delimited(source: Source, options: Options) -> tuple[Grid, str]:
 def _as_utf8(source: Source, encoding: str | None) -> bytes:
     advice = "Name its encoding with encoding= (--encoding), such as 'cp1251' or 'utf-16-le'."
     unknown = DataError(f"{source.name} is not text in UTF-8, UTF-16 or Windows-1252. {advice}")
-    encoding = encoding or _encoding(source.content)
+    stated, encoding = encoding, encoding or _encoding(source.content)
     if encoding is None:
         raise unknown
     try:
-        data = source.content if encoding == "utf_8" else source.content.decode(encoding).encode()
+        checked = encoding == "utf_8" and not stated
+        data = source.content if checked else source.content.decode(encoding).encode()
     except (LookupError, TypeError, ValueError) as error:
         raise DataError(f"{source.name} is not {encoding} text: {error}. {advice}") from error
     # A table is not full of control characters.

@@ -20,7 +20,17 @@ HEAD_ROWS, SAMPLE = 200, 500
 NOTE = re.compile(r"[*†‡§#]|[^\W\d]+: |(\S+ ){3}\S")
 """The start of a footnote: a mark, "Source: ", or more words than a unit's label has."""
 
-_SUMMARY = r"(?i)^((grand )?total|sum|mean|average|median)s?:?$"
+# "None" and "-" are left out: they are also answers, as to "Adverse events?".
+MISSING = (
+    *(".", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null"),
+    *("#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"),
+)
+
+_INVISIBLE = "\xad\u200b\u200e\u200f\ufeff"
+_DROPPED = dict.fromkeys(map(ord, f"\0{_INVISIBLE}"))
+_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + _INVISIBLE
+_SUMMARY = r"(?i)^((grand )?total|sum|mean|average|median|summe|gesamt|mittelwert|moyenne)s?:?$"
+_STATISTIC = r"(?i)^(n|count|sd|sem?|std?\.? ?dev\.?|min(imum)?|max(imum)?):?$"
 _SUMMARY_WORD = r"(?i)(^|\s)((sub-?)?total|sum|mean|average|avg|median|overall)s?\b"
 _LAST_ROWS = 12
 
@@ -85,14 +95,14 @@ def blanked(values: Any, where: Any) -> Any:
 
 def clean_text(text: str) -> str:
     """Text without padding, and with accents composed, so that what looks alike is alike."""
-    return unicodedata.normalize("NFC", text.replace("\0", "")).strip()
+    return unicodedata.normalize("NFC", text.translate(_DROPPED)).strip()
 
 
 def tidy(grid: Grid, options: Options, source: str) -> Grid:
     """The grid with clean names, without empty rows, empty margins and notes below."""
     given = [" ".join(clean_text(name).splitlines()) for name in grid.names]
     names = [name or f"column{place}" for place, name in enumerate(given, 1)]
-    grid = replace(grid, names=names, cells=pc.utf8_trim_whitespace(grid.cells))
+    grid = replace(grid, names=names, cells=pc.utf8_trim(grid.cells, _PADDING))
     filled = grid.by_column(pc.not_equal(grid.cells, ""))
     used, counts = filled.any(axis=1) | [name != "" for name in given], filled.sum(axis=0)
     if used.sum() > 2:
@@ -146,11 +156,11 @@ def _summaries(grid: Grid) -> Iterator[tuple[Grid, str]]:
 
 
 def _among_codes(column: Grid) -> list[str]:
-    """Labels such as "Mean (drug)" or "Subtotal", in a column of numbered units."""
+    """Labels such as "Mean (drug)", "Subtotal" or "SD", in a column of numbered units."""
     if try_cast(column.cells, pa.float64()) is not None:
         return []
     labels = pc.unique(column.cells)
-    worded = pc.match_substring_regex(labels, _SUMMARY_WORD)
+    worded = pc.match_substring_regex(labels, f"{_SUMMARY_WORD}|{_STATISTIC}")
     if not pc.any(worded).as_py():
         return []
     numbered = pc.and_not(pc.match_substring_regex(labels, r"^\S*\d$"), worded)

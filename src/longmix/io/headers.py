@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise, zip_longest
 
 from longmix.errors import DataError
+from longmix.io.grid import MISSING
 
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
@@ -38,7 +39,7 @@ def _likeliest_header(
     left = min(filled[row][0] for row in rows)
     # R and pandas leave the corner above their row labels empty.
     size = {row: len(filled[row]) + (filled[row][0] == left + 1) for row in rows}
-    has_number = {row: any(_NUMBER.fullmatch(cell.strip()) for cell in head[row]) for row in rows}
+    has_number = {row: any(map(_is_value, head[row])) for row in rows}
     header = next(row for row in rows if 2 * size[row] > width)
     later = [row for row in rows if row > header][:30]
     for row, below in pairwise(later):
@@ -93,6 +94,11 @@ def _continues(names: list[str], below: list[str], body: Sequence[Sequence[str]]
     used = Counter(at for row in (body if spanned else ()) for at in _filled(row))
     full = any(2 * used[at] > used[filled[0]] for at in spanned)
     return len(filled) > 1 and full and below[filled[0]] in ("", names[filled[0]])
+
+
+def _is_value(cell: str) -> bool:
+    """Whether a cell is a number, or stands for a missing one."""
+    return _NUMBER.fullmatch(cell.strip()) is not None or cell.strip() in MISSING
 
 
 def _filled(cells: Sequence[str]) -> list[int]:

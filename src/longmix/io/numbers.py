@@ -13,7 +13,7 @@ from longmix.io.grid import SAMPLE, Grid, blanked, try_cast
 
 _SPACES = " \u00a0\u202f\u2009'’"
 _WITNESSES = 50
-# Answers such as 1,2 or 21,24 may list codes, so they do not show that 1.234 is in the thousands.
+# Answers such as 1,2 or 21,24 may list codes, so they do not explain 1.234 or 1,234.
 _CODE_LIST = r"^(\d\d?|([1-9]|1\d),[1-9]\d?|[1-9]\d,[1-9]\d)$"
 
 
@@ -41,10 +41,12 @@ def find_notation(columns: Iterable[Grid], sep: str | None, decimal: str | None)
     witnesses = list(islice(((m[0], cells) for m, cells in fits if len(m) == 1), _WITNESSES))
     shown = {mark for mark, _ in witnesses}
     if shown == {"."}:
-        return Notation(".", ".")
+        # Between semicolons, 2.1 may be a version or a code.
+        return Notation(".", None if sep == ";" else ".")
     if shown == {","}:
-        lists = (_all(pc.match_substring_regex(cells, _CODE_LIST)) for _, cells in witnesses)
-        return Notation("," if sep == ";" and not all(lists) else None, ",")
+        lists = all(_all(pc.match_substring_regex(cells, _CODE_LIST)) for _, cells in witnesses)
+        mark = None if lists else ","
+        return Notation(mark, ",") if sep == ";" else Notation(None, mark)
     # Semicolons are how spreadsheets save where the comma is the decimal mark.
     if sep == ";":
         return Notation(None, None if shown else ",")

@@ -1,6 +1,6 @@
 """What a user can say about a file that the file does not say itself."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from longmix.errors import DataError
@@ -47,6 +47,15 @@ class Options:
     def identifies(self, name: str) -> bool:
         stated = name.casefold() in map(str.casefold, self.identifiers)
         return name not in self.numeric and (stated or names_identifier(name))
+
+    def spelt_as(self, columns: Collection[str]) -> "Options":
+        """The options with their columns in the file's own case, where that leaves no doubt."""
+
+        def own(name: str) -> str:
+            alike = [column for column in columns if column.casefold() == str(name).casefold()]
+            return alike[0] if len(alike) == 1 else name
+
+        return replace(self, text=[*map(own, self.text)], numeric=[*map(own, self.numeric)])
 
     def for_column(self, name: str) -> "Options":
         """The options for one column: where 99 marks a missing score, it is still a subject."""

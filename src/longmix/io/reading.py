@@ -80,7 +80,7 @@ def read(
 def read_with(path: Any, options: Options) -> tuple[pd.DataFrame, Any]:
     """``read`` for a caller that knows which columns it needs, with the file's row numbers."""
     # Fits import this package for its messages, and need not wait for the parsers.
-    from longmix.io.cells import interpret
+    from longmix.io.cells import check_marks, interpret
     from longmix.io.delimited import read_delimited
     from longmix.io.grid import tidy
     from longmix.io.sources import open_source
@@ -90,16 +90,19 @@ def read_with(path: Any, options: Options) -> tuple[pd.DataFrame, Any]:
     source = open_source(path, options.format)
     if options.sheet is not None and source.format != "excel":
         raise DataError(f"{source.name} is not a workbook, so it has no sheet {options.sheet!r}.")
-    if source.format == "csv":
-        grid, sep = read_delimited(source, options)
+    if source.format in ("csv", "excel"):
+        if source.format == "csv":
+            grid, sep = read_delimited(source, options)
+        else:
+            grid, sep = read_workbook(source, options), None
+        options = options.spelt_as(grid.names)
         grid = tidy(grid, options, source.name)
+        check_marks(options, grid.cells)
         table, rows = interpret(grid, options, sep), grid.rows
-    elif source.format == "excel":
-        grid = tidy(read_workbook(source, options), options, source.name)
-        table, rows = interpret(grid, options), grid.rows
     else:
+        check_marks(options)
         table = read_typed(source, options)
-        rows = np.arange(len(table)) + 1
+        options, rows = options.spelt_as(table.columns), np.arange(len(table)) + 1
     check_columns(table.columns, [*options.text, *options.numeric])
     return table, rows
 

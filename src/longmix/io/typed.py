@@ -35,7 +35,7 @@ def read_typed(source: Source, options: Options) -> pd.DataFrame:
         columns, labels = reader(source, options)
     if not (columns and len(columns[0][1])):
         raise DataError(f"{source.name} has no rows of data.")
-    table = {}
+    table, options = {}, options.spelt_as([str(name) for name, _ in columns])
     for name, column in ((str(name), column) for name, column in columns):
         if name in table:
             raise DataError(f"{source.name} has several columns named {name!r}. Rename them.")

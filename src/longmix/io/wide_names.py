@@ -80,6 +80,16 @@ def looks_like_occasion(column: str, measure: str) -> bool:
     return any(map(_ANY_OCCASION.fullmatch, rests))
 
 
+def could_be_occasion(column: str, measures: Iterable[str]) -> bool:
+    """Whether a name is one such as "Baseline", or has a measure's among its words."""
+
+    def words(name: str) -> str:
+        return re.sub(r"[\W_]+", " ", f" {name.casefold()} ")
+
+    named = _NAMED_OCCASION.fullmatch(column) is not None
+    return named or any(words(measure) in words(column) for measure in measures)
+
+
 def occasions_of(measure: str, columns: Sequence[str], index: str) -> dict[str, str]:
     """The columns that hold ``measure``, each with the text of its occasion.
 

@@ -74,7 +74,13 @@ def to_delimited(table: pd.DataFrame, path: Any = None, separator: str = ",") ->
 
 def guarded(table: pd.DataFrame) -> pd.DataFrame:
     """A plain table with an apostrophe before any text that a spreadsheet would evaluate."""
-    return relabelled(table, lambda text: f"'{text}" if _FORMULA.match(text) else text)
+
+    def safe(text: str) -> str:
+        # Python's csv does not quote a lone carriage return, which would then start a row.
+        text = re.sub(r"\r(?!\n)", "\n", text) if "\r" in text else text
+        return f"'{text}" if _FORMULA.match(text) else text
+
+    return relabelled(table, safe)
 
 
 def relabelled(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:

@@ -56,7 +56,11 @@ def check_identified(model: Model, design: Design, hold: Mapping[str, float] | N
     values, axes = np.linalg.eigh(J @ information @ J.T * scale * scale[:, None])
     if values[0] < 1e-9:
         void = (axes[:, values < 1e-9].T * scale) @ J
-        raise IdentifiabilityError(_message(model, theta, void, hold))
+        message = _message(model, theta, void, hold)
+        if design.dropped_rows > design.nobs:
+            message += f" Missing values left only {design.nobs:,} of the"
+            message += f" {design.nobs + design.dropped_rows:,} rows."
+        raise IdentifiabilityError(message)
 
 
 def _information(model: Model, design: Design, theta: Array) -> tuple[Array, Array]:

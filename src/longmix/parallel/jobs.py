@@ -1,9 +1,11 @@
 """Independent pieces of work, in this process or on joblib's workers."""
 
 import os
+import signal
 import sys
+import threading
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -78,17 +80,34 @@ def _on_workers(
     function: Callable[..., R], pieces: Sequence[T], arguments: tuple[Any, ...], n_jobs: int | None
 ) -> Generator[R, None, None]:
     from joblib import Parallel, delayed
-    from joblib.parallel import get_active_backend
+    from joblib.parallel import LokyBackend, get_active_backend
     from threadpoolctl import threadpool_limits
 
-    streams = get_active_backend()[0].supports_return_generator
+    backend = get_active_backend()[0]
+    streams = backend.supports_return_generator
     workers = n_jobs if n_jobs is None else min(n_jobs, len(pieces))
     # A mapped array would reach the function read-only and as a slower subclass.
     parallel = Parallel(workers, return_as="generator" if streams else "list", max_nbytes=None)
     task = delayed(_on_one_thread)
     # Workers that are threads share this limit, and it is restored after the last of them.
     with threadpool_limits(1):
-        yield from parallel(task(os.getpid(), function, piece, *arguments) for piece in pieces)
+        with _ignoring_interrupts(isinstance(backend, LokyBackend)):
+            results = parallel(task(os.getpid(), function, piece, *arguments) for piece in pieces)
+        yield from results
+
+
+@contextmanager
+def _ignoring_interrupts(wanted: bool) -> Generator[None, None, None]:
+    """Workers launched meanwhile ignore Ctrl-C even as they import, and this process stops them."""
+    before = signal.getsignal(signal.SIGINT)
+    if not (wanted and callable(before) and threading.current_thread() is threading.main_thread()):
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def _on_one_thread(caller: int, function: Callable[..., R], *arguments: Any) -> R:

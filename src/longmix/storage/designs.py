@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from longmix.covariance import Block, Residual
-from longmix.design import Coding, Design, Spec, build
+from longmix.design import Design, Spec, build
 from longmix.design.clocks import Clocks
 from longmix.design.table import label_text
 from longmix.errors import ModelError
@@ -59,13 +59,13 @@ def design_record(model: Model, design: Design, rows: bool) -> Record:
     if rows:
         assert design.source is not None
         return record | {"rows": rows_record(design.source, coding)}
-    check_anonymous(coding, "a file")
+    check_anonymous(coding.named_units, "a file")
     return record | {"coding": coding_record(coding, design.nobs), "scales": _scales_record(model)}
 
 
-def check_anonymous(coding: Coding, what: str) -> None:
-    """Refuse to make ``what`` without rows, if the units' labels would be in it even so."""
-    if units := coding.named_units:
+def check_anonymous(units: str | None, what: str) -> None:
+    """Refuse to make ``what`` without rows, if the labels of ``units`` would be in it even so."""
+    if units:
         raise ModelError(
             f"This model has a parameter for each level of {units}, so its tables name "
             f"the units, which {what} without rows must not. Relabel them, and keep the rows."

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from longmix.errors import ModelError
 from longmix.exploration import FirstLook
 from longmix.exploration.visits import Visits
 from longmix.storage.archive import Record
@@ -27,6 +28,8 @@ _TABLES = (
 
 
 def look_record(look: FirstLook, rows: bool) -> Record:
+    if not rows:
+        check_groups(look, "a file")
     tables = {name: getattr(look, name) for name in _TABLES} | ({} if rows else _blanked(look))
     visits = look.visits
     record = {
@@ -64,6 +67,15 @@ def look_fields(record: Record) -> dict[str, Any]:
         "variance": record["variance"],
         "repeats": record["repeats"],
     }
+
+
+def check_groups(look: FirstLook, what: str) -> None:
+    """Refuse to make ``what`` without rows, if the groups' labels all but name the units."""
+    if look.by is not None and 2 * len(look.visits.groups) > look.n_units:
+        raise ModelError(
+            f"The groups of {look.by} all but name the units, which {what} without rows must not. "
+            "Choose larger groups with by=, or keep the rows."
+        )
 
 
 def blanked_means(look: FirstLook) -> pd.DataFrame:

@@ -74,9 +74,12 @@ def fit_many(
         raise failures[0].error
     if template:
         warn_of(template)
+    named = next(filter(None, (x.meaning.named_units for x in fits if x.meaning)), None)
     fits = with_notes(fits, template)
     errors = {place: str(error) for place, error in failures + unread}
-    return ManyFits(formula, spec, names, fits, errors, template.warnings if template else ())
+    return ManyFits(
+        formula, spec, names, fits, errors, template.warnings if template else (), named
+    )
 
 
 def _with_each(formula: str) -> str:

@@ -18,7 +18,8 @@ def meaning_of(design: Design) -> Meaning:
     if coding.support == "nominal":
         levels[_RESPONSE] = coding.response.categories
     matrices = (coding.fixed, coding.dispersion, coding.zero_inflation)
-    return Meaning(levels, tuple(name for x in matrices if x for name in x.dropped))
+    dropped = tuple(name for x in matrices if x for name in x.dropped)
+    return Meaning(levels, dropped, coding.named_units)
 
 
 def with_notes(fits: Sequence[Fits], template: Design | None) -> list[Fits]:
@@ -26,7 +27,7 @@ def with_notes(fits: Sequence[Fits], template: Design | None) -> list[Fits]:
     meanings = [group.meaning for group in fits if group.meaning]
     if template:
         # Its response is a stand-in.
-        levels, dropped = meaning_of(template)
+        levels, dropped, _ = meaning_of(template)
         meanings.append(Meaning({x: levels[x] for x in levels if x != _RESPONSE}, dropped))
     codings: dict[str, Counter[tuple[Any, ...]]] = defaultdict(Counter)
     for meaning in meanings:

@@ -4,16 +4,19 @@ from collections import Counter
 
 import numpy as np
 
+from longmix.errors import ROW_PHRASE
 from longmix.results.studies.many_fits import Fits, ManyFits
 from longmix.results.studies.power_curve import Power, Tally
 from longmix.storage.archive import Record
-from longmix.storage.designs import restored_spec, spec_record
+from longmix.storage.designs import check_anonymous, restored_spec, spec_record
 
 _ARRAYS = ("places", "coef", "se", "df", "p", "parameters", "loglik", "nobs", "singular")
 _COUNTS = ("studies", "fitted", "rejected", "singular", "rows")
 
 
 def many_record(many: ManyFits, rows: bool) -> Record:
+    if not rows:
+        check_anonymous(many.named_units, "a file")
     return {
         "model": spec_record(many.spec),
         "formula": many.formula,
@@ -21,12 +24,14 @@ def many_record(many: ManyFits, rows: bool) -> Record:
         "fits": [_fits_record(fits) for fits in many.batches],
         "errors": [[place, _reason(text, rows)] for place, text in sorted(many.failures.items())],
         "warnings": many.warnings,
+        "named_units": many.named_units,
     }
 
 
 def restored_many(x: Record) -> ManyFits:
     spec, fits = restored_spec(x["model"]), [_fits(fits) for fits in x["fits"]]
-    return ManyFits(x["formula"], spec, x["responses"], fits, dict(x["errors"]), x["warnings"])
+    errors, named = dict(x["errors"]), x.get("named_units")
+    return ManyFits(x["formula"], spec, x["responses"], fits, errors, x["warnings"], named)
 
 
 def power_record(power: Power, rows: bool) -> Record:
@@ -61,7 +66,7 @@ def _reason(text: str, rows: bool) -> str:
     """A message may quote a row's values, and its index, which may be another column."""
     if not rows:
         return "The reason was not saved, since it may quote the data."
-    start, quoting, _ = text.partition("the row with index")
+    start, quoting, _ = text.partition(ROW_PHRASE)
     return f"{start}one row." if quoting else text
 
 

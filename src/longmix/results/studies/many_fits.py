@@ -28,6 +28,7 @@ class Meaning(NamedTuple):
     levels: Mapping[str, tuple[Any, ...]]
     """Each factor's, the reference first."""
     dropped: tuple[str, ...]
+    named_units: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +64,12 @@ class ManyFits(Summarised):
         fits: Sequence[Fits],
         errors: Mapping[int, str],
         warnings: Sequence[str],
+        named_units: str | None = None,
     ) -> None:
         self.formula, self.responses = formula, pd.Index(names, name="response")
         self.spec, self.batches = spec, [group for group in fits if len(group.places)]
         self.failures, self.warnings = dict(errors), tuple(warnings)
+        self.named_units = named_units
 
     @property
     def coef(self) -> Table:
