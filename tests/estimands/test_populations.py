@@ -110,8 +110,9 @@ def test_probability_weights_give_the_means_of_repeated_units(response, family, 
     whole = lx.gee(formula, repeated, **options)
     fit.save(tmp_path / "fit.lmx")
     for own in (fit, lx.load(tmp_path / "fit.lmx")):
-        for average in ("observed", "proportional", "equal"):
-            tables = [x.emmeans("arm", average=average).table for x in (own, whole)]
+        for average, at in [("observed", None), ("proportional", {"x": DATA.x.mean()})]:
+            pairs = (own, None), (whole, at)
+            tables = [x.emmeans("arm", average=average, at=at).table for x, at in pairs]
             assert_allclose(tables[0]["estimate"], tables[1]["estimate"], rtol=1e-5)
         assert_allclose(own.residuals("pearson"), whole.residuals("pearson")[:120], atol=1e-4)
     assert "weighted by u" in " ".join(fit.emmeans("arm", average="observed").table.notes)

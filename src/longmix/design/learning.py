@@ -158,8 +158,6 @@ def _as_population(table: Table, plan: Plan) -> Table:
 
 
 def _variables(tables: Chunks[Table], plan: Plan, learnt: Learnt) -> dict[str, Variable]:
-    if plan.probability_weights is not None:
-        tables = tables.transform(_as_population, plan)
     predictors = plan.predictors()
     fixed = {node.text for node in inputs(plan.formula.fixed.factors)}
     coded = {bare(node).text: node for node in reversed(predictors) if levels_key(node) in learnt}
@@ -185,6 +183,9 @@ def _variables(tables: Chunks[Table], plan: Plan, learnt: Learnt) -> dict[str, V
             continue
         counts = levels.counts
         if plan.counted or plan.probability_weights is not None:
-            counts = tuple(add_up(tables.map(count_copies, meant, learnt, levels.labels)).tolist())
+            population = tables.transform(_as_population, plan)
+            counts = tuple(
+                add_up(population.map(count_copies, meant, learnt, levels.labels)).tolist()
+            )
         variables[name] = Variable(*known, levels=levels.labels, counts=counts)
     return variables

@@ -35,7 +35,6 @@ def method_records(estimate: Estimate, default: Wald) -> list[Record]:
 def restored_wald(estimate: Estimate, record: Record) -> Wald:
     if "refusal" in record:
         raise ModelError(record["refusal"])
-    # Early files have only the table's note.
     note: str = record["description"]
     sentence = record.get("methods_sentence", note)
     return Wald(estimate, record["covariance"], _rule(record["rule"]), note, sentence)

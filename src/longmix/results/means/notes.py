@@ -68,15 +68,14 @@ def _holding(means: MarginalMeans) -> str:
     request, variables, phrases = means.request, means.coding.variables, []
     numbers = [x for x in means.variables if x in variables and not variables[x].levels]
     centred = [x for x in numbers if request.average != "observed" and not request.held.get(x)]
-    mean = "weighted mean" if means.coding.spec.probability_weights else "mean"
     for name in means.variables:
         if values := request.held.get(name):
             averaged = "the average over " if len(values) > 1 else ""
             phrases.append(f"{averaged}{name} = {', '.join(map(cell_label, values))}")
         elif name in centred and len(centred) <= _MOST_MEANS:
-            phrases.append(f"{name} = {_mean(means, name)} (its {mean})")
+            phrases.append(f"{name} = {_mean(means, name)} (its mean)")
     if len(centred) > _MOST_MEANS:
-        phrases.append(f"the {mean}s of {listing(centred, 6)}")
+        phrases.append(f"the means of {listing(centred, 6)}")
     return f"At {listing(phrases)}." if phrases else ""
 
 
