@@ -69,6 +69,8 @@ class Kernel(Block):
             for name, kind, slot in names
         )
         self.is_sd = np.arange(self.size) % self.width < self.sds
+        self.is_nugget = (np.arange(1, self.size + 1) % self.width == 0) & structure.allows_ties
+        """A structure that allows ties has a nugget, as its last parameter."""
 
     def start(self, strength: float = 0.5, sd: float = 0.7) -> Array:
         log_sds = np.full(self.sds, np.log(sd / self.structure.spread))

@@ -10,7 +10,7 @@ from longmix.inference.wald import Wald
 from longmix.likelihood.chart import Chart
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
-from longmix.likelihood.uncertainty import flat_inverse
+from longmix.likelihood.uncertainty import free_inverse
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ def kenward_roger(estimate: Estimate, information: str) -> Wald:
         chart = Chart(model, estimate.constraint.hold)
         phi = chart.phi(estimate.theta[None])
         theta, J = chart.theta(phi)[0], chart.jacobian(phi)[0]
-        W = J.T @ flat_inverse(J @ likelihood.expected_information(theta) @ J.T) @ J
+        W = J.T @ free_inverse(estimate, J @ likelihood.expected_information(theta) @ J.T) @ J
     C, slopes = covariance_slopes(likelihood, theta)
     sensitivity = likelihood.curvature(theta).sensitivity[:, :P, :P]
     half = C @ likelihood.spread(theta, W)[:P, :P] @ C

@@ -55,7 +55,7 @@ def values_of(model: Model, beta: Array, natural: Array) -> Array:
 def linearised(estimate: Estimate) -> tuple[Array, Array]:
     """Every target's estimate, and its gradient over (beta, theta), a row a target."""
     model, P = estimate.model, len(estimate.beta)
-    values = values_of(model, estimate.beta[None], model.natural(estimate.theta[None]))[0]
+    values = values_of(model, estimate.beta[None], model.natural(estimate.reported[None]))[0]
     J = np.zeros((len(values), len(values)))
     J[:P, :P], J[P:, :P] = model.basis, np.outer(model.is_threshold, model.threshold_shift)
     J[P:, P:] = natural_jacobian(model, estimate.theta).T

@@ -80,6 +80,8 @@ class Estimate:
     """Whether the search found the maximum sharp in every direction, which proves it identified."""
     gradient: Array | None = None
     """Of minus the log-likelihood in theta, where held parameters keep it from vanishing."""
+    vanished: tuple[str, ...] = ()
+    """Residual SDs that are zero. In theta they are just large enough to whiten by."""
 
     @property
     def model(self) -> Model:
@@ -94,10 +96,15 @@ class Estimate:
         """The point (beta, theta)."""
         return np.concatenate([self.beta, self.theta])
 
+    @property
+    def reported(self) -> Array:
+        """theta with the ``vanished`` SDs at zero."""
+        return np.where(np.isin(self.model.parameter_names, self.vanished), -np.inf, self.theta)
+
     @cached_property
     def boundary(self) -> dict[str, str]:
         """Free parameters at an end of their range, each with a sentence."""
-        found = self.model.boundary(self.theta)
+        found = self.model.boundary(self.reported, self.model.noise(self.theta))
         return {name: text for name, text in found.items() if name not in self.constraint.hold}
 
     @cached_property

@@ -104,6 +104,11 @@ class Model:
         return np.array([p.kind == "sd" and not isinstance(b, Cholesky) for b, p in pairs], bool)
 
     @cached_property
+    def is_residual_sd(self) -> Mask:
+        """Which working parameters are the residual's log SDs."""
+        return np.array([parameter.role == "residual" for parameter in self.parameters], bool)
+
+    @cached_property
     def is_loading(self) -> Mask:
         """Which working parameters are entries of Cholesky factors."""
         return np.array([isinstance(b, Cholesky) for b in self.blocks for _ in b.parameters], bool)
@@ -137,9 +142,9 @@ class Model:
         pieces = zip(self.blocks, self.split(values), strict=True)
         return np.hstack([values[:, :0], *(block.working(piece) for block, piece in pieces)])
 
-    def boundary(self, theta: Array) -> dict[str, str]:
+    def boundary(self, theta: Array, noise: float | None = None) -> dict[str, str]:
         """The parameters at an end of their range at one point, each with a sentence."""
-        reference, found = self.noise(theta), dict[str, str]()
+        reference, found = noise or self.noise(theta), dict[str, str]()
         for block, piece in zip(self.blocks, self.split(theta), strict=True):
             found |= block.boundary(piece, reference)
         return found

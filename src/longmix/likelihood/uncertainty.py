@@ -26,9 +26,20 @@ def joint_covariance(estimate: Estimate) -> Array:
     profiled = J @ information[P:, P:] @ J.T - J @ information[P:, :P] @ regression
     if estimate.gradient is not None:
         profiled += chart.bending(phi, estimate.gradient[None])[0]
-    W = flat_inverse(profiled)
+    W = free_inverse(estimate, profiled)
     cross = -regression @ W @ J if estimate.model.residual is None else np.zeros((P, J.shape[1]))
     return np.block([[estimate.vcov, cross], [cross.T, J.T @ W @ J]])
+
+
+def free_inverse(estimate: Estimate, information: Array) -> Array:
+    """``flat_inverse`` over the parameters not held, without what a vanished SD leaves void.
+
+    The information on that SD, and on the shape of its errors, is rounding error.
+    """
+    void = estimate.boundary if estimate.vanished else ()
+    free = [p for p in estimate.model.parameters if p.name not in estimate.constraint.hold]
+    kept = np.array([p.factor is not None or p.name not in void for p in free], bool)
+    return flat_inverse(information * np.outer(kept, kept))
 
 
 def flat_inverse(information: Array) -> Array:
@@ -56,7 +67,7 @@ def natural_jacobian(model: Model, theta: Array) -> Array:
 def natural_values(estimate: Estimate) -> Array:
     """The natural parameters, with held ones exactly as they were given."""
     model, hold = estimate.model, estimate.constraint.hold
-    pairs = zip(model.parameter_names, model.natural(estimate.theta[None])[0], strict=True)
+    pairs = zip(model.parameter_names, model.natural(estimate.reported[None])[0], strict=True)
     return np.array([hold.get(name, value) for name, value in pairs], float)
 
 

@@ -51,7 +51,7 @@ def refit(estimate: Estimate, Y: Array) -> Refits:
         if one := refit_design(estimate, redrawn(estimate.design, Y[row])):
             found.ok[row], found.loglik[row] = True, one.loglik
             found.beta[row], found.vcov[row] = one.beta, one.vcov
-            found.natural[row] = one.model.natural(one.theta[None])[0]
+            found.natural[row] = one.model.natural(one.reported[None])[0]
     return found
 
 

@@ -37,6 +37,7 @@ def estimate_record(estimate: Estimate, rows: bool) -> Record:
         "evaluations": int(estimate.evaluations),
         "notes": estimate.notes,
         "boundary": list(estimate.boundary.items()),
+        "vanished": estimate.vanished,
         "vcov": estimate.vcov,
         "gradient": estimate.gradient,
     }
@@ -70,6 +71,7 @@ def restored_estimate(record: Record) -> Estimate:
         notes=tuple(x["notes"]),
         regular=x["sharp"],
         gradient=None if x["gradient"] is None else x["gradient"] / conversion.factor,
+        vanished=tuple(x.get("vanished", ())),
     )
     # These fill cached properties, which an altered copy of the estimate does not inherit.
     vars(estimate)["boundary"] = dict(x["boundary"])

@@ -42,11 +42,19 @@ _HUGE, _NEAR = 200_000, 0.02
 
 
 class Climber:
-    """Minimises half the deviance in a chart's coordinates. One response is a batch of one."""
+    """Minimises half the deviance in a chart's coordinates. One response is a batch of one.
+
+    ``floors``, (q,), are log SDs whose variances are added to those searched, or -inf.
+    """
 
     def __init__(
-        self, likelihood: "GaussianLikelihood", criterion: Criterion, chart: Chart
+        self,
+        likelihood: "GaussianLikelihood",
+        criterion: Criterion,
+        chart: Chart,
+        floors: Array | None = None,
     ) -> None:
+        self.floors = floors
         self.likelihood, self.criterion, self.chart = likelihood, criterion, chart
         self.model, self.n = likelihood.model, likelihood.design.nobs
         self._serial = np.array([parameter.role == "serial" for parameter in self.model.parameters])
@@ -91,6 +99,14 @@ class Climber:
         plain = found.converged
         found.x[plain] -= newton_step(found.hessian[plain], found.gradient[plain])
         return found
+
+    def end(self, found: Search) -> Array:
+        """theta where the search for one response stopped."""
+        theta = settled(self.model, found) if self.chart.free.all() else self.chart.theta(found.x)
+        return self._raised(theta)[0]
+
+    def _raised(self, theta: Array) -> Array:
+        return theta if self.floors is None else np.logaddexp(2 * theta, 2 * self.floors) / 2
 
     def _stretched(self, first: Array) -> list[Array]:
         free = self.chart.free.any()
@@ -145,7 +161,7 @@ class Climber:
 
     def _on_spike(self, found: Search, responses: Codes) -> Mask:
         """Where the likelihood owes its height to SDs that have all but vanished."""
-        theta = self.chart.theta(found.x)
+        theta = self._raised(self.chart.theta(found.x))
         lifted = np.where(self.model.is_log_sd, np.maximum(theta, np.log(_FAINT)), theta)
         deviance = self.likelihood.profile(lifted, self.criterion, responses).deviance
         return ~(deviance / 2 < found.value + 0.1)
@@ -194,7 +210,16 @@ class Climber:
             self.history.append((theta.copy(), profile, found.gradient))
             return found
 
-        return self.chart.restrict(evaluate)
+        def floored(theta: Array, members: Codes) -> Evaluation:
+            raised = self._raised(theta)
+            found, share = evaluate(raised, members), np.exp(2 * (theta - raised))
+            gradient, hessian = share * found.gradient, found.hessian
+            if hessian is not None:
+                bending = (2 * (1 - share) * gradient)[:, None] * np.eye(theta.shape[1])
+                hessian = share[:, None] * hessian * share[..., None] + bending
+            return Evaluation(found.value, gradient, hessian, found.rough)
+
+        return self.chart.restrict(evaluate if self.floors is None else floored)
 
     def _doubtful(self, found: Search, thinned: Mask) -> Mask:
         """Where another maximum is plausible enough to look for."""

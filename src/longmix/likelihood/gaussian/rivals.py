@@ -60,7 +60,7 @@ def silenced_starts(model: Model, theta: Array) -> Array:
     Random effects can pass through a unit's value at one occasion for each of them, and every
     choice of those occasions may be a maximum.
     """
-    own = model.is_log_sd & (np.arange(theta.shape[1]) >= model.slices[-1].start)
+    own = model.is_residual_sd
     axes = np.eye(len(own))[own & (own.sum() > 1) & bool(model.terms)]
     return theta[:, None] - 3 * axes
 
@@ -120,7 +120,9 @@ def _persistent(model: Model, best: Array, serial: Mask) -> Iterator[Array]:
     rival[:, place] = np.where(is_sd, np.log(0.6), np.where(serial, np.abs(own) + rise, own))
     yield rival
     # The same with nothing left to the terms. A nugget or a moving average then gives the noise.
-    nugget = np.array([p.name.startswith("nugget") for p in model.parameters])
+    assert model.residual is not None
+    kernel, nugget = model.residual.kernel, np.zeros(best.shape[1], bool)
+    nugget[place][: kernel.size] = kernel.is_nugget
     alone, first = np.where(model.is_loading, 0.02 * best, best), place.start + serial.argmax()
     alone[:, place] = np.where(is_sd, 0.0, alone[:, place])
     alone[:, first] = rival[:, first] + (3 if nugget.any() else 0)

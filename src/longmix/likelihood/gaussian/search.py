@@ -1,5 +1,6 @@
 """From the search for one response's maximum to its record, or the reason for its failure."""
 
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,11 +10,12 @@ from longmix.errors import ModelError, listing
 from longmix.likelihood.chart import Chart
 from longmix.likelihood.estimate import Constraint, Estimate
 from longmix.likelihood.gaussian.backfitting import backfitted
-from longmix.likelihood.gaussian.climbing import Climber, is_sharp, settled
+from longmix.likelihood.gaussian.climbing import Climber, is_sharp
 from longmix.likelihood.gaussian.criterion import Profile
 from longmix.likelihood.gaussian.part import Part
 from longmix.likelihood.gaussian.pilot import piloted
 from longmix.likelihood.gaussian.starts import moment_start
+from longmix.likelihood.gaussian.vanishing import floored_maximum
 from longmix.likelihood.model import Model
 from longmix.likelihood.optimiser import Objective, Search, minimise
 from longmix.parallel import add_up
@@ -56,7 +58,9 @@ def search(
         found = _off_saddle(climber, found)
         regular = _beside_spike(climber, first, found)
         found = regular or found
-        theta = (chart.theta(found.x) if constraint.hold else settled(model, found))[0]
+        theta, vanished, excess = climber.end(found), np.zeros_like(chart.free), 0.0
+        if floored := floored_maximum(climber, first, theta, found.converged[0], start is None):
+            climber, found, theta, vanished, excess = floored
         theta = model.folded(_lifted(climber, theta)[None], chart.free)[0]
         profile, gradient = _solution(climber, theta)
         endless = _endless(climber, theta, profile)
@@ -73,13 +77,14 @@ def search(
         beta=likelihood.origin - model.scale * profile.m[:-1],
         theta=theta,
         vcov=model.scale**2 * profile.C[:-1, :-1],
-        loglik=float(-profile.deviance / 2 - likelihood.constant(criterion.restricted)),
+        loglik=float((excess - profile.deviance) / 2 - likelihood.constant(criterion.restricted)),
         converged=bool(converged),
         evaluations=len(climber.history),
         constraint=constraint,
         notes=notes,
         gradient=gradient,
         regular=bool(is_sharp(found)[0]),
+        vanished=tuple(compress(model.parameter_names, vanished)),
     )
 
 
@@ -167,7 +172,7 @@ def _lifted(climber: Climber, theta: Array) -> Array:
     and the search goes on to an SD too small to whiten by.
     """
     model = climber.model
-    own = model.is_log_sd & (np.arange(len(theta)) >= model.slices[-1].start)
+    own = model.is_residual_sd
     floors = theta[own].max() + np.log(_LEAST_RATIOS)[:, None]
     low = own & climber.chart.free & (theta < floors)
     if not low.any():

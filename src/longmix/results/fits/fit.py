@@ -57,7 +57,7 @@ class Fit(Profiling, Predicting[FitState], Effects, Output[FitState]):
     @property
     def sigma(self) -> float:
         """The residual SD; with unequal variances, that of the first occasion or level."""
-        values = self._model.natural(self._estimate.theta[None])[0]
+        values = self._model.natural(self._estimate.reported[None])[0]
         for parameter, value in zip(self._model.parameters, values, strict=True):
             if parameter.name.startswith("sd(residual") and parameter.role != "random":
                 return float(value)
