@@ -26,6 +26,11 @@ class Parameter:
     role: Role
     factor: str | None = None
 
+    @property
+    def subject(self) -> str:
+        """What it is a parameter of: "id:time" for sd(id:time)."""
+        return self.name.partition("(")[2].removesuffix(")")
+
 
 class Block(ABC):
     """Some unconstrained, unit-free working parameters, and as many natural ones.

@@ -32,6 +32,7 @@ class Decaying(Structure):
     """
 
     index: ClassVar[Index] = "space"
+    takes_nugget = True
     nugget: bool = False
     metric: str = "euclidean"
 
@@ -49,6 +50,10 @@ class Decaying(Structure):
     def allows_ties(self) -> bool:
         return self.nugget
 
+    @property
+    def on_sphere(self) -> bool:
+        return self.metric == "haversine"
+
     def names(self) -> list[tuple[str, str, Kind]]:
         reach: tuple[str, str, Kind] = ("range", "", "positive")
         return [reach, ("nugget", "", "proportion")] if self.nugget else [reach]
@@ -61,7 +66,7 @@ class Decaying(Structure):
         return np.array(theta if self.nugget else theta[:1])
 
     def gaps(self, a: Sites, b: Sites) -> Array:
-        if self.metric == "haversine":
+        if self.on_sphere:
             return great_circle(a.position, b.position) / self.occasions.scale
         return super().gaps(a, b)
 

@@ -56,6 +56,7 @@ class Toeplitz(Structure):
     correlation_html = "<var>ρ</var><sub>lag</sub>"
     index = "grid"
     needs_listed_occasions = True
+    jointly_bounded = True
 
     @cached_property
     def _lags(self) -> Array:

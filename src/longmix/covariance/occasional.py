@@ -77,6 +77,7 @@ class Unstructured(Tabulated):
 
     title = "unstructured"
     heterogeneous = True
+    free_matrix = True
 
     @cached_property
     def _below(self) -> tuple[Codes, Codes]:

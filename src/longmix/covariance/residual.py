@@ -9,6 +9,9 @@ from longmix.arrays import Array
 from longmix.covariance.blocks import VANISHED, Block, Parameter, undetermined
 from longmix.covariance.kernel import Kernel
 
+RESIDUAL_SD = "sd(residual)"
+"""The name of the errors' SD, where they have only one."""
+
 
 class Residual(Block):
     """E_ab = t_a t_b K_ab, for a kernel K and log t = T gamma - log(weight / typical) / 2.
@@ -94,3 +97,9 @@ class Residual(Block):
 
     def _shift(self, written: Array) -> Array:
         return self.kernel.is_sd * (written[:, :1] + np.log(self.typical_weight) / 2)
+
+
+def kernel_of(block: Block) -> Kernel | None:
+    """The kernel of a latent term or of the errors; None for any other block."""
+    inner = block.kernel if isinstance(block, Residual) else block
+    return inner if isinstance(inner, Kernel) else None

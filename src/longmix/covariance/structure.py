@@ -31,6 +31,12 @@ class Structure(ABC):
     """Whether each occasion has its own variance."""
     needs_listed_occasions: ClassVar[bool] = False
     """Whether the correlation has parameters for particular occasions or lags."""
+    free_matrix: ClassVar[bool] = False
+    """Whether every pair of occasions has a correlation of its own."""
+    jointly_bounded: ClassVar[bool] = False
+    """Whether its parameters are correlations by lag, which are not all possible together."""
+    takes_nugget: ClassVar[bool] = False
+    """Whether it has the option ``nugget``."""
     exchangeable: ClassVar[bool] = False
     """Whether all pairs of distinct rows have one correlation."""
     walk: ClassVar[int] = 0
@@ -61,6 +67,11 @@ class Structure(ABC):
     @property
     def allows_ties(self) -> bool:
         """Whether two residuals of a unit may share a position."""
+        return False
+
+    @property
+    def on_sphere(self) -> bool:
+        """Whether positions are longitudes and latitudes."""
         return False
 
     @abstractmethod

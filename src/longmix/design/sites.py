@@ -34,10 +34,6 @@ class Spread:
     high: Array
 
 
-def on_sphere(structure: Structure) -> bool:
-    return getattr(structure, "metric", None) == "haversine"
-
-
 def sites(table: Table, typed: Structured, learnt: Learnt, within: Within) -> Sites:
     by = None if typed.by is None else level_codes(table, typed.by, learnt, within.by_labels)
     axis, structure = within.axis, within.structure
@@ -45,7 +41,7 @@ def sites(table: Table, typed: Structured, learnt: Learnt, within: Within) -> Si
         return Sites(np.arange(table.n, dtype=float)[None], None, by)
     if axis.observed is None:
         values = np.array([axes.axis_values(table, node, learnt, axis) for node in typed.index])
-        if on_sphere(structure) and (np.abs(values) > [[360], [90]]).any():
+        if structure.on_sphere and (np.abs(values) > [[360], [90]]).any():
             raise DataError(f"{typed.text} needs longitude, then latitude, both in degrees.")
         return Sites(positions(values, None, typed, structure, axis), None, by)
     codes, values = _distinct(table, typed, learnt, structure, axis)
@@ -136,7 +132,7 @@ def distinct_sites(table: Table, typed: Structured, learnt: Learnt, within: With
 def _duplicated(
     table: Table, typed: Structured, learnt: Learnt, within: Within, row: int
 ) -> DataError:
-    nugget = ", or allow for them with nugget=True" if hasattr(within.structure, "nugget") else ""
+    nugget = ", or allow for them with nugget=True" if within.structure.takes_nugget else ""
     return DataError(
         f"{axes.described(table, typed.group, learnt, row)} has several rows at "
         f"{axes.described(table, typed.index, learnt, row)}, but {typed.text} needs one row for "

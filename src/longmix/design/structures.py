@@ -17,7 +17,7 @@ from longmix.design import axes
 from longmix.design.column import as_labels
 from longmix.design.factors import checked_tally
 from longmix.design.records import Axis, Factor, Within
-from longmix.design.sites import Spread, on_sphere, positions, spread
+from longmix.design.sites import Spread, positions, spread
 from longmix.design.summaries import extent, holds_dates, is_categorical
 from longmix.design.table import Learnt, Table, bare, label_text
 from longmix.errors import DataError, FormulaError, IdentifiabilityError
@@ -37,7 +37,7 @@ def checked_structure(typed: Structured, *, residual: bool) -> Structure:
             f"A random walk cannot be the residual's structure. Add it to the formula, as in "
             f'f(time, model="{name}", replicate=id).'
         )
-    if on_sphere(structure) and (count != 2 or structure.index != "space"):
+    if structure.on_sphere and (count != 2 or structure.index != "space"):
         raise FormulaError(f"{typed.text} needs two coordinates: longitude, then latitude.")
     if not count and structure.index != "optional":
         raise FormulaError(f"{typed.text} needs an index, as in {name}(time | id).")
@@ -90,7 +90,7 @@ def _with_occasions(
     scale = 1.0 if axis is None else axis.step
     if axis is not None and structure.index in ("line", "space"):
         scale, gap, least, reach = gap, 1.0, least / gap, reach / gap
-        axis = axis if on_sphere(structure) else replace(axis, step=scale)
+        axis = axis if structure.on_sphere else replace(axis, step=scale)
     labels = () if axis is None or axis.observed is None else _labels(tables, typed, learnt, axis)
     largest = np.max([part.largest for part in spreads], axis=0)
     even = ~np.any([part.odd for part in spreads], axis=0)
@@ -140,7 +140,7 @@ def _learn_axis(
         return None
     index, kind = typed.index[0], structure.index
     origin = (0.0,) * len(typed.index)
-    if kind in ("line", "space") and not on_sphere(structure):
+    if kind in ("line", "space") and not structure.on_sphere:
         for node in typed.index:
             if is_categorical(tables, node, learnt):
                 raise DataError(
@@ -192,7 +192,7 @@ def _no_grid(typed: Structured) -> DataError:
 
 
 def _reach(structure: Structure, low: Array, high: Array) -> float:
-    if on_sphere(structure):
+    if structure.on_sphere:
         # No path is longer than one along a meridian and then along the equator.
         return float(great_circle(np.zeros(2), np.array([min((high - low).sum(), 180), 0])))
     return float(np.linalg.norm(high - low))

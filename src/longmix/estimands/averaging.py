@@ -7,7 +7,6 @@ import numpy as np
 
 from longmix.arrays import Array, slices
 from longmix.covariance import semidefinite_root
-from longmix.errors import ModelError
 from longmix.families import Family, Link, links
 from longmix.simulation.sobol import normal_points
 
@@ -43,8 +42,8 @@ def averaged_mean(
 
 def equivalent(link: Link, eta: Array, variance: Array) -> Array:
     """The predictor whose mean is the average of g^-1(eta + e), for e ~ N(0, variance)."""
-    if closed_form := _CLOSED_FORMS.get(type(link)):
-        return closed_form(eta, variance)
+    if (closed_form := link.averaged(eta, variance)) is not None:
+        return closed_form
     integral = _logistic if isinstance(link, links.Logit) else partial(_any_link, link)
     if variance.shape[-1] == 1 and 4 * (np.ptp(eta) / _TABLE_STEP + 4) < eta.shape[-1]:
         return _interpolated(integral, eta, np.sqrt(variance))
@@ -93,33 +92,6 @@ def rule_step(sd: Array, fineness: float = 1.0) -> float:
     """A step in z for logistic(eta + sd z), good to about 1e-9. Nearby SDs share one."""
     largest = np.fmax.reduce(sd, axis=None, initial=0.0) * fineness
     return 2 * REACH if largest < 1e-6 else 0.9 / min(np.ceil(4 * np.hypot(largest, 0.7)) / 4, 500)
-
-
-def check_finite_mean(eta: Array, sd: Array) -> None:
-    """Refuse to average 1 / (eta + e) where its pole is within the effects' range."""
-    if (np.abs(eta) < 3 * sd).any():
-        raise ModelError(
-            "Under the inverse link, random effects of this size leave the population without a "
-            'finite mean. Use level="typical", or fit the model with link="log".'
-        )
-
-
-def _reciprocal(eta: Array, variance: Array) -> Array:
-    """By the principal value, which leaves out the units at the pole."""
-    from scipy.special import dawsn
-
-    check_finite_mean(eta, np.sqrt(variance))
-    width = np.maximum(np.sqrt(2 * variance), 1e-9 * np.abs(eta))
-    return width / (2 * dawsn(eta / width))
-
-
-_CLOSED_FORMS: dict[type[Link], Callable[[Array, Array], Array]] = {
-    links.Identity: lambda eta, variance: eta,
-    links.Log: lambda eta, variance: eta + variance / 2,
-    links.Probit: lambda eta, variance: eta / np.sqrt(1 + variance),
-    links.SquareRoot: lambda eta, variance: np.sqrt(eta**2 + variance),
-    links.Inverse: _reciprocal,
-}
 
 
 def _logistic(eta: Array, sd: Array) -> Array:

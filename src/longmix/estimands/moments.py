@@ -9,7 +9,6 @@ from longmix.errors import ModelError
 from longmix.estimands import averaging
 from longmix.estimands.noise import response_variance
 from longmix.estimands.response import effect_covariance, mean_predictors
-from longmix.families import links
 from longmix.likelihood.entries import covariance_parts
 from longmix.likelihood.model import Model
 from longmix.simulation import fixed_predictor
@@ -33,7 +32,7 @@ def marginal_moments(model: Model, rows: Rows, beta: Array, theta: Array) -> tup
     C = effect_covariance(model, rows, theta[None], "population", pairs)
     C = np.zeros((len(eta), len(eta), n, n)) if C is None else C.reshape(len(eta), len(eta), n, n)
     with np.errstate(all="ignore"):
-        if isinstance(model.family.link, links.Log):
+        if model.family.link.multiplies:
             covariance[:, 0, :, 0] = mean * mean.T * np.expm1(C[0, 0])
         elif C.any():
             covariance = _between_means(model, rows, eta[:, 0], theta[None], C, mean)
@@ -99,9 +98,9 @@ def _rule(model: Model, eta: Array, roots: Array) -> tuple[Array, Array]:
     if roots.shape[-1] > 1:
         return averaging.vector_rule(roots)
     link, sd, reach = model.family.link, roots[:, 0, 0], averaging.REACH
-    if isinstance(link, links.Log):
+    if link.multiplies:
         # A variance function of up to mu³ moves the mass by three times the SD.
         return averaging.normal_rule(0.5, float(np.ceil(reach + 3 * sd.max())))
-    if isinstance(link, links.Inverse):
+    if link.has_pole:
         return averaging.normal_rule(0.25, float(np.clip(np.abs(eta / sd).min() - 1, 2, reach)))
     return averaging.normal_rule(averaging.rule_step(sd, 2.0) if link.unit_free else 0.5)

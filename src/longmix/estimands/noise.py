@@ -6,7 +6,7 @@ from longmix.arrays import Array, Codes
 from longmix.design import Rows
 from longmix.errors import ModelError, listing
 from longmix.estimands.averaging import normal_rule
-from longmix.families import LINKS, Family, Link, Observed, links
+from longmix.families import Family, Observed
 from longmix.likelihood.entries import ErrorEntries
 from longmix.likelihood.marginal.density import other_predictors
 from longmix.likelihood.model import Model
@@ -71,7 +71,7 @@ def _steps(family: Family, columns: Array) -> Array:
     """Nodes must lie no farther apart than the response's own SD, or the cdf is a staircase."""
     eta, sd, trials, weights, *others = columns
     at = np.stack([eta - 2 * sd, eta + 2 * sd])
-    inner = getattr(family, "counts", family)
+    inner = family.uninflated
     noise = np.sqrt(inner.variance([at, *others[: len(others) - family.inflated]], trials, weights))
     ratio = np.fmin.reduce(noise / np.abs(family.link.slope(at)), axis=0) / sd
     return np.clip(2 ** np.floor(np.log2(np.fmin(ratio, 1 / sd))), _FINEST_STEP, 1.0) + 0 * sd
@@ -108,7 +108,7 @@ class _Mixture:
     def _root(self, share: float) -> Array:
         from scipy.optimize.elementwise import bracket_root, find_root
 
-        scale, rows = range_scale(self.family), np.arange(len(self.centre))
+        scale, rows = self.family.range_scale, np.arange(len(self.centre))
 
         def excess(x: Array, rows: Codes) -> Array:
             return self.cdf(scale.inverse(x), rows.astype(int)) - share
@@ -118,13 +118,3 @@ class _Mixture:
         found = bracket_root(excess, start - width, start + width, args=(rows,))
         root = find_root(excess, found.bracket, args=(rows,), tolerances={"fatol": 1e-8})
         return scale.inverse(root.x)
-
-
-def range_scale(family: Family) -> Link:
-    """A scale on which the whole line maps into the range of the family's mean."""
-    if family.support == "real":
-        return LINKS["identity"]
-    if family.support in ("positive", "count"):
-        return LINKS["log"]
-    own = family.support != "ordinal" and isinstance(family.link, links.Quantile)
-    return family.link if own else LINKS["logit"]

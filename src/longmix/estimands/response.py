@@ -13,7 +13,6 @@ from longmix.arrays import Array, Codes, differences
 from longmix.covariance import Cholesky, Kernel
 from longmix.design import RandomTerm, Rows, TermRows
 from longmix.estimands.averaging import averaged_mean
-from longmix.families import links
 from longmix.likelihood.centring import Loss, shared
 from longmix.likelihood.marginal.blocks import Dispersion, PredictorBlock
 from longmix.likelihood.marginal.density import other_predictors
@@ -28,7 +27,7 @@ _STEP = 1e-4
 
 def is_linear(model: Model) -> bool:
     """Whether the mean response is the linear predictor itself."""
-    return isinstance(model.family.link, links.Identity) and not model.family.inflated
+    return model.family.link.is_identity and not model.family.inflated
 
 
 def response_mean(
@@ -157,7 +156,7 @@ def linearise(model: Model, rows: Rows, eta: Array, theta: Array, level: str) ->
 
 def _influential(model: Model, averaging: bool) -> list[int]:
     """The places in theta that means depend on."""
-    averaging &= not isinstance(model.family.link, links.Identity)
+    averaging &= not model.family.link.is_identity
     return [
         place
         for block, own in zip(model.blocks, model.slices, strict=True)

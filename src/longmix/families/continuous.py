@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from longmix.arrays import Array
+from longmix.covariance import RESIDUAL_SD
 from longmix.families import series
 from longmix.families.family import Family, Observed, Predictors, Size
 from longmix.families.jets import Jet
@@ -20,7 +21,7 @@ class Gaussian(Family):
     title = "normal"
     support = "real"
     links = ("identity", "log", "inverse", "sqrt")
-    dispersion = "sd(residual)"
+    dispersion = RESIDUAL_SD
     precision_weights = True
 
     positive: bool = False

@@ -11,7 +11,7 @@ import numpy as np
 from longmix.arrays import Array, Codes
 from longmix.families import series
 from longmix.families.jets import Jet
-from longmix.families.links import Link
+from longmix.families.links import LINKS, Link, Quantile
 
 Support = Literal["real", "positive", "count", "binomial", "proportion", "ordinal", "nominal"]
 CATEGORICAL = ("ordinal", "nominal")
@@ -188,6 +188,33 @@ class Family(ABC):
     @property
     def discrete(self) -> bool:
         return self.support in ("count", *CHANCES)
+
+    @property
+    def uninflated(self) -> "Family":
+        """The family without its structural zeros."""
+        return self
+
+    @property
+    def has_usual_link(self) -> bool:
+        return self.link.name == self.links[0]
+
+    @property
+    def needs_positive_eta(self) -> bool:
+        """Whether a linear predictor below zero gives no possible mean."""
+        return self.support != "real" and not self.link.unit_free
+
+    @property
+    def mean_is_share(self) -> bool:
+        """Whether the mean is a probability or a proportion."""
+        return self.support in ("proportion", *CHANCES)
+
+    @property
+    def range_scale(self) -> Link:
+        """A scale on which the whole line maps into the range of the mean."""
+        if not self.mean_is_share:
+            return LINKS["identity" if self.support == "real" else "log"]
+        own = self.support != "ordinal" and isinstance(self.link, Quantile)
+        return self.link if own else LINKS["logit"]
 
     def log_density(self, data: Observed, predictors: Predictors) -> Jet:
         """The weighted log density with every constant, and its derivatives in the predictors."""

@@ -26,6 +26,10 @@ class ZeroInflated(Family):
         for name in ("name", "title", "support", "links", "dispersion", "limit"):
             object.__setattr__(self, name, getattr(self.counts, name))
 
+    @property
+    def uninflated(self) -> Family:
+        return self.counts
+
     def kernel(self, data: Observed, *predictors: Jet) -> Jet:
         *inner, log_odds = predictors
         count = self.counts.kernel(data, *inner)

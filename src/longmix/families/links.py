@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from longmix.arrays import Array
+from longmix.errors import ModelError
 from longmix.families import series
 from longmix.families.jets import Jet, where
 
@@ -16,6 +17,9 @@ class Link(ABC):
     """A subclass gives g, and ``mean`` or ``log_mean``: each is derived from the other."""
 
     name: ClassVar[str]
+    is_identity: ClassVar[bool] = False
+    multiplies: ClassVar[bool] = False
+    """Whether adding to the predictor multiplies the mean."""
     unit_free: ClassVar[bool] = True
     """Whether slopes stay the same when the response changes its units."""
     ratio: ClassVar[str | None] = None
@@ -37,6 +41,10 @@ class Link(ABC):
         """d mu / d eta."""
         return self.mean(Jet.variable(eta, 0))[0] + np.zeros(np.shape(eta))
 
+    def averaged(self, eta: Array, variance: Array) -> Array | None:
+        """g(E g^-1(eta + e)) for e ~ N(0, variance); None if that has no closed form."""
+        return None
+
     def mean(self, eta: Jet) -> Jet:
         return self.log_mean(eta).apply(series.exp)
 
@@ -57,10 +65,14 @@ class Link(ABC):
 
 class Identity(Link):
     name = "identity"
+    is_identity = True
     unit_free = False
 
     def __call__(self, mu: Array) -> Array:
         return mu
+
+    def averaged(self, eta: Array, variance: Array) -> Array:
+        return eta
 
     def mean(self, eta: Jet) -> Jet:
         return eta
@@ -68,11 +80,15 @@ class Identity(Link):
 
 class Log(Link):
     name = "log"
+    multiplies = True
     only_positive = True
     ratio = "mean"
 
     def __call__(self, mu: Array) -> Array:
         return np.log(mu)
+
+    def averaged(self, eta: Array, variance: Array) -> Array:
+        return eta + variance / 2
 
     def log_mean(self, eta: Jet) -> Jet:
         return eta
@@ -85,6 +101,18 @@ class Inverse(Link):
 
     def __call__(self, mu: Array) -> Array:
         return 1 / mu
+
+    def averaged(self, eta: Array, variance: Array) -> Array:
+        """By the principal value, which leaves out the units at the pole."""
+        from scipy.special import dawsn
+
+        if (np.abs(eta) < 3 * np.sqrt(variance)).any():
+            raise ModelError(
+                "Under the inverse link, random effects of this size leave the population without "
+                'a finite mean. Use level="typical", or fit the model with link="log".'
+            )
+        width = np.maximum(np.sqrt(2 * variance), 1e-9 * np.abs(eta))
+        return width / (2 * dawsn(eta / width))
 
     def mean(self, eta: Jet) -> Jet:
         return eta.apply(series.reciprocal)
@@ -100,6 +128,9 @@ class SquareRoot(Link):
 
     def __call__(self, mu: Array) -> Array:
         return np.sqrt(mu)
+
+    def averaged(self, eta: Array, variance: Array) -> Array:
+        return np.sqrt(eta**2 + variance)
 
     def mean(self, eta: Jet) -> Jet:
         return eta * eta
@@ -143,6 +174,9 @@ class Probit(Quantile):
         from scipy.special import ndtri
 
         return ndtri(mu)
+
+    def averaged(self, eta: Array, variance: Array) -> Array:
+        return eta / np.sqrt(1 + variance)
 
     def log_tail(self, eta: Jet, sign: Array | float) -> Jet:
         return eta.apply(series.log_normal, sign)

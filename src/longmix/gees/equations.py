@@ -222,7 +222,7 @@ class Equations:
 
     def _failure(self, status: str) -> str:
         family, name = self.model.family, self.model.coding.response.name
-        if status != "singular" and family.link.name != family.links[0]:
+        if status != "singular" and not family.has_usual_link:
             return (
                 f"The means are driven to the edge of the range of {name} under "
                 f"link={family.link.name!r}. Use link={family.links[0]!r}, or fewer terms."

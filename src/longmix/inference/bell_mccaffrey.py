@@ -14,6 +14,7 @@ import numpy as np
 from longmix.arrays import Array, Codes, slices, variances_of
 from longmix.errors import ModelError
 from longmix.inference.leverages import EXACT_FIT
+from longmix.inference.wald import Rule
 from longmix.parallel import Chunks, LocalChunks, add_up
 
 MOST_JOINT = 6_000
@@ -54,7 +55,7 @@ class Moments(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class BellMcCaffrey:
+class BellMcCaffrey(Rule):
     """df = 2 mean^2 / variance, for the sandwich's estimate of a function's variance."""
 
     joint_note: ClassVar[str] = (

@@ -8,6 +8,7 @@ from longmix.arrays import Array, Codes, Mask
 from longmix.design import Coding, Design, Factor, Rows
 from longmix.inference.columns import written_columns
 from longmix.inference.nesting import codes, factors
+from longmix.inference.wald import Rule
 from longmix.likelihood.model import Model
 from longmix.linalg.indexing import residuals_within
 from longmix.linalg.panels import slabs, worth_slabs
@@ -17,7 +18,7 @@ _SLAB_ROWS = 2**14
 
 
 @dataclass(frozen=True, eq=False)
-class Counted:
+class Counted(Rule):
     """A function takes the fewest df among the written coefficients that it involves."""
 
     directions: Array

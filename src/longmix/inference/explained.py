@@ -94,4 +94,4 @@ def _noise(estimate: Estimate) -> float:
     predictors = [link(mean * inflation), *others]
     variance = family.variance(predictors) * inflation**2 * spread
     relative = float((variance / link.slope(predictors[0]) ** 2).item())
-    return float(np.log1p(relative)) if link.name == "log" else relative
+    return float(np.log1p(relative)) if link.multiplies else relative

@@ -14,7 +14,7 @@ FEW_UNITS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Satterthwaite:
+class Satterthwaite(Rule):
     """df = 2 (l'Cl)^2 / g'Wg, where g_j = l' (dC / dtheta_j) l."""
 
     C: Array
@@ -38,7 +38,7 @@ class Satterthwaite:
 
 
 @dataclass(frozen=True, eq=False)
-class Pooled:
+class Pooled(Rule):
     """Another rule's df for one row, and for several those of an F that is not scaled."""
 
     rule: Rule

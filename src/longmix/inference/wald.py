@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from longmix.likelihood.estimate import Estimate
 class Rule(Protocol):
     """Denominator degrees of freedom. The rows of L are functions of (beta, theta) or of beta."""
 
+    joint_note: ClassVar[str] = ""
+    """What a reader should know of its joint tests."""
+
     def single(self, L: Array) -> Array:
         """For each row on its own."""
 
@@ -23,7 +26,7 @@ class Rule(Protocol):
 
 
 @dataclass(frozen=True)
-class Constant:
+class Constant(Rule):
     """The same df for everything."""
 
     df: float = np.inf

@@ -47,7 +47,7 @@ def is_linear_gaussian(design: Design) -> bool:
     """Whether the response is Gaussian about its linear predictor."""
     spec = design.coding.spec
     family = get_family(spec.family, spec.link)
-    return family.support == "real" and family.link.name == "identity"
+    return family.support == "real" and family.link.is_identity
 
 
 def is_long_and_thin(design: Design) -> bool:

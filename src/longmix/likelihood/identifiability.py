@@ -12,7 +12,7 @@ from itertools import compress
 import numpy as np
 
 from longmix.arrays import Array, differences
-from longmix.covariance import Parameter
+from longmix.covariance import RESIDUAL_SD, Parameter
 from longmix.design import Design, Rows, Within
 from longmix.errors import IdentifiabilityError, listing
 from longmix.families import CATEGORICAL, Family
@@ -38,7 +38,7 @@ def check_identified(model: Model, design: Design, hold: Mapping[str, float] | N
         known = {parameter.name for parameter in model.parameters}
         hold = {name: value for name, value in hold.items() if name in known}
         if not (model.family.support in CATEGORICAL or is_binary(model.family, design)):
-            hold["sd(residual)"] = 1.0
+            hold[RESIDUAL_SD] = 1.0
     rng = np.random.default_rng(0)
     theta = np.concatenate([block.start() for block in model.blocks])
     theta += rng.uniform(0.01, 0.03, len(theta))

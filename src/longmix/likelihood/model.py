@@ -8,7 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from longmix.arrays import Array, Mask
-from longmix.covariance import Block, Cholesky, Kernel, Parameter, Residual, make_structure
+from longmix.covariance import (
+    RESIDUAL_SD,
+    Block,
+    Cholesky,
+    Kernel,
+    Parameter,
+    Residual,
+    make_structure,
+)
 from longmix.design import Coding, Design, RandomTerm, Rows, Within
 from longmix.families import Family
 from longmix.linalg.indexing import consecutive
@@ -208,7 +216,7 @@ def _tell_apart(blocks: Sequence[Cholesky | Kernel], terms: Sequence[RandomTerm]
         plain = term.within is None and len(term.factor.columns) == 1
         block.parameters = tuple(
             replace(p, name=f"{p.name}[{term.text}]")
-            if p.name == "sd(residual)" or (counts[p.name] > 1 and not plain)
+            if p.name == RESIDUAL_SD or (counts[p.name] > 1 and not plain)
             else p
             for p in block.parameters
         )

@@ -8,7 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from longmix.covariance import Block, Cholesky, Kernel, Parameter, Residual, Sites, Structure
+from longmix.covariance import (
+    Block,
+    Cholesky,
+    Kernel,
+    Parameter,
+    Sites,
+    Structure,
+    kernel_of,
+)
 from longmix.errors import ModelError
 from longmix.likelihood.model import Model
 from longmix.posterior.coefficients import WIDTH
@@ -44,16 +52,16 @@ def block_prior(model: Model, block: Block, stated: Stated, spread: float) -> Bl
         return _for_effects(block, stated, spread, model.scale)
     if block.parameters[0].role == "threshold":
         return _for_thresholds(model, block, stated)
-    kernel = block.kernel if isinstance(block, Residual) else block
-    matrices = _correlation_matrices(kernel) if isinstance(kernel, Kernel) else ()
-    spread = spread / _walk_spread(kernel) if isinstance(kernel, Kernel) else 1.0
+    kernel = kernel_of(block)
+    matrices = _correlation_matrices(kernel) if kernel else ()
+    spread = spread / _walk_spread(kernel) if kernel else 1.0
     whole = {j for place, _ in matrices for j in range(place.start, place.stop)}
     found = {j: _single(block, j, stated, spread) for j in range(block.size) if j not in whole}
     for place, m in matrices:
         prior = _stated_correlation(block.parameters[place], stated)
         found |= dict(enumerate(_partials(prior, m, stated), place.start))
-    for j in np.flatnonzero(~kernel.is_sd).tolist() if isinstance(kernel, Kernel) else ():
-        assert isinstance(kernel, Kernel)
+    for j in np.flatnonzero(~kernel.is_sd).tolist() if kernel else ():
+        assert kernel is not None
         structure = kernel.structures[j // kernel.width]
         if structure.exchangeable:
             found[j] = _exchangeable(found[j], structure)
@@ -173,10 +181,9 @@ def _for_thresholds(model: Model, block: Block, stated: Stated) -> ThresholdPrio
 
 
 def _find(parameter: Parameter, stated: Stated) -> Prior | None:
-    name, role = parameter.name, parameter.role
-    inner = name.partition("(")[2].removesuffix(")")
+    role, subject = parameter.role, parameter.subject
     # A factor's own name covers all its SDs, so the intercept's alone needs the full name.
-    names = (name, inner if inner != parameter.factor else None, parameter.factor)
+    names = (parameter.name, subject if subject != parameter.factor else None, parameter.factor)
     return stated.find(_SLOTS.get(role, role), *names)
 
 
@@ -215,9 +222,8 @@ def _partials(prior: Prior | None, m: int, stated: Stated, remark: str = "") -> 
 
 def _correlation_matrices(kernel: Kernel) -> tuple[tuple[slice, int], ...]:
     """Where a structure has a free correlation for every pair of occasions."""
-    structure, m = kernel.structure, len(kernel.structure.occasions.labels)
-    tabulated = structure.needs_listed_occasions and structure.index == "order"
-    if not tabulated or structure.markov or not 0 < kernel.width - kernel.sds == m * (m - 1) // 2:
+    m = len(kernel.structure.occasions.labels)
+    if not kernel.structure.free_matrix or m < 2:
         return ()
     starts = range(0, kernel.size, kernel.width)
     return tuple((slice(start + kernel.sds, start + kernel.width), m) for start in starts)

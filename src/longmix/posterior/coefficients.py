@@ -45,7 +45,7 @@ def reference(model: Model, rows: Rows) -> Reference:
         sd = np.sqrt(shares @ (y - shares @ y) ** 2)
         spread = 1.0 if family.link.unit_free else sd / abs(family.link.slope(level))
         # Rates average over exposures, and not over their logs.
-        multiplies = family.link.ratio == "mean"
+        multiplies = family.link.multiplies
         level = level - (np.log(shares @ np.exp(offset)) if multiplies else shares @ offset)
     if constant:
         return Reference(level * ones, float(spread))

@@ -150,9 +150,9 @@ class BlockPrior:
     def log_neutral(self, phi: Array) -> Array:
         return np.sum([c.neutral.log_density(x, c.kind) for c, x in self._paired(phi)], axis=0)
 
-    def draw(self, rng: np.random.Generator, count: int) -> Array:
-        """Coordinates, (count, size), of which only the proper ones mean anything."""
-        return np.column_stack([c.draw(rng, count) for c in self.coordinates])
+    def draw(self, rng: np.random.Generator, beta: Array) -> Array:
+        """Coordinates for each beta, (B, size), of which only the proper ones mean anything."""
+        return np.column_stack([c.draw(rng, len(beta)) for c in self.coordinates])
 
     def _paired(self, values: Array) -> "zip[tuple[Coordinate, Array]]":
         return zip(self.coordinates, values.T, strict=True)
@@ -175,8 +175,8 @@ class WishartPrior(BlockPrior):
         inverse = np.asarray(np.linalg.inv(covariance_root(phi, k)), float)
         return prior.log_covariance_density(inverse) + log_volume(phi, k)
 
-    def draw(self, rng: np.random.Generator, count: int) -> Array:
-        prior, k = self._wishart
+    def draw(self, rng: np.random.Generator, beta: Array) -> Array:
+        (prior, k), count = self._wishart, len(beta)
         bartlett = np.tril(rng.standard_normal((count, k, k)), -1)
         bartlett[:, range(k), range(k)] = np.sqrt(
             rng.chisquare(prior.df - np.arange(k), (count, k))
@@ -200,9 +200,11 @@ class ThresholdPrior(BlockPrior):
     def log_neutral(self, phi: Array) -> Array:
         return phi[:, 1:].sum(1)
 
-    def draw(self, rng: np.random.Generator, count: int) -> Array:
-        """Of the cut points with their shift included."""
-        return self.view.working(np.sort(super().draw(rng, count), axis=1))
+    def draw(self, rng: np.random.Generator, beta: Array) -> Array:
+        phi = self.view.working(np.sort(super().draw(rng, beta), axis=1))
+        if self.shift is not None:
+            phi[:, 0] -= beta @ self.shift
+        return phi
 
 
 def partial_priors(prior: Prior, m: int) -> list[Prior]:

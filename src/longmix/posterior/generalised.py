@@ -135,7 +135,7 @@ def cavity_left_out(sweep: Sweep, copies: Array, cdf: bool) -> LeftOut:
 def below(density: Density, eta: Array) -> Array:
     """P(Y <= y) at eta, (1, ...)."""
     family = density.rows.family
-    if not family.link.unit_free and family.support != "real":
+    if family.needs_positive_eta:
         # Far nodes may pass the edge of the link's domain, where the mean is zero or infinite.
         eta = np.maximum(eta, 1e-100)
     predictors = [*eta, *(other.value for other in density.others)]

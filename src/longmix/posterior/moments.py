@@ -7,7 +7,6 @@ import numpy as np
 
 from longmix.arrays import Array
 from longmix.errors import LongmixWarning
-from longmix.families import CHANCES
 from longmix.likelihood.model import Model
 
 LARGEST = 1e100
@@ -24,8 +23,7 @@ _SHARES = [0.01, 0.1587, 0.5, 0.8413, 0.99]
 
 def has_bounded_means(model: Model) -> bool:
     """Probabilities are bounded, unless a log link averages them over normal effects."""
-    chances = model.family.support in ("proportion", *CHANCES)
-    return chances and not (model.terms and model.family.link.ratio == "mean")
+    return model.family.mean_is_share and not (model.terms and model.family.link.multiplies)
 
 
 def centre_and_spread(

@@ -8,7 +8,6 @@ import numpy as np
 from longmix.arrays import Array, slices
 from longmix.design import Rows
 from longmix.estimands.new_rows import NewRows
-from longmix.estimands.noise import range_scale
 from longmix.estimands.prediction import Prediction
 from longmix.estimands.response import effect_covariance, response_mean
 from longmix.likelihood.estimate import Estimate
@@ -155,7 +154,7 @@ def _responses(
 
 def _interval(target: Target, means: Array, weights: Array, cover: float) -> Array:
     """Draws that are not skewed are smoothed, on a scale that keeps the mean within its range."""
-    scale, ends = range_scale(target.model.family), np.empty((2, means.shape[1]))
+    scale, ends = target.model.family.range_scale, np.empty((2, means.shape[1]))
     shares = [(1 - cover) / 2, (1 + cover) / 2]
     for part in slices(means.shape[1], _CACHED // len(weights)):
         linked = scale(values := np.ascontiguousarray(means[:, part]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from longmix.arrays import Array
-from longmix.covariance import Block, Kernel
+from longmix.covariance import Block, kernel_of
 from longmix.errors import listing
 from longmix.likelihood.model import Model
 from longmix.posterior.assignment import block_prior, with_stated_priors
@@ -14,10 +14,8 @@ from longmix.priors import Priors
 
 def is_cut(block: Block) -> bool:
     """Whether it has correlations by lag, which are not all possible together."""
-    kernel = getattr(block, "kernel", block)
-    if not isinstance(kernel, Kernel):
-        return False
-    return kernel.structure.needs_listed_occasions and kernel.structure.index == "grid"
+    kernel = kernel_of(block)
+    return kernel is not None and kernel.structure.jointly_bounded
 
 
 class JointPrior:
@@ -68,12 +66,8 @@ class JointPrior:
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         """beta and phi from the prior, wherever it is proper."""
-        beta, pieces = self.coefficients.draw(rng, count), [np.zeros((count, 0))]
-        for block in self.blocks:
-            pieces.append(block.draw(rng, count))
-            if (shift := getattr(block, "shift", None)) is not None:
-                pieces[-1][:, 0] -= beta @ shift
-        return beta, np.hstack(pieces)
+        beta = self.coefficients.draw(rng, count)
+        return beta, np.hstack([beta[:, :0], *(block.draw(rng, beta) for block in self.blocks)])
 
     def by_name(self) -> dict[str, str]:
         """Each parameter's prior, in words."""

@@ -136,7 +136,7 @@ def ratio_sections(model: Model, coefficients: pd.DataFrame) -> list[Section]:
             "These are of the count part alone, without the structural zeros. `emmeans` gives "
             "ratios of the whole mean."
         )
-    if model.terms and family.link.name != "log":
+    if model.terms and not family.link.multiplies:
         notes.append(
             "These compare a unit with itself. `emmeans` gives population-averaged effects."
         )

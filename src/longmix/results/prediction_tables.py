@@ -8,7 +8,7 @@ import pandas as pd
 from longmix.arrays import Array
 from longmix.estimands.averaging import averaged_mean
 from longmix.estimands.new_rows import NewRows
-from longmix.estimands.noise import range_scale, response_quantiles
+from longmix.estimands.noise import response_quantiles
 from longmix.estimands.prediction import Prediction
 from longmix.estimands.response import mean_predictors
 from longmix.families import CATEGORICAL, Link
@@ -81,7 +81,7 @@ def bounds(scale: Link, estimate: Array, half: Array) -> tuple[Array, Array]:
 def mean_scale(model: Model) -> Link:
     """The scale of a mean's interval."""
     link = model.family.link
-    return link if model.family.support == "real" and link.unit_free else range_scale(model.family)
+    return link if model.family.support == "real" and link.unit_free else model.family.range_scale
 
 
 def confidence_columns(prediction: Prediction, wald: Wald, conf_level: float) -> dict[str, Array]:

@@ -56,7 +56,7 @@ def draw_given(model: Model, rows: Rows, eta: Array, theta: Array, rng: Generato
 
 def within_range(family: Family, eta: Array) -> Array:
     """eta, moved to the edge where a link such as the identity would make a mean negative."""
-    if family.support == "real" or family.link.unit_free:
+    if not family.needs_positive_eta:
         return eta
     outside = ~(family.link.inverse(eta) > 0)
     if outside.any() and family.link.slope(np.ones(1))[0] < 0:

@@ -38,7 +38,7 @@ def without_maximum(likelihood: "MarginalLikelihood", estimate: Estimate) -> str
     model, theta = estimate.model, estimate.theta
     name = model.coding.response.name
     # An inverse Gaussian density has a limit as its mean grows, and is flat on the way there.
-    logged = model.family.support == "positive" and model.family.link.name == "log"
+    logged = model.family.support == "positive" and model.family.link.multiplies
     vast = model.scale * np.abs(theta[model.is_loading]).max(initial=0) > _VAST
     if logged and (vast or estimate.vcov.diagonal().max(initial=0) > _UNBOUNDED**2):
         return (
@@ -157,8 +157,8 @@ def failure(climber: Climber, found: Summit) -> str:
         return _exact_fit(name)
     laplace = bool(model.terms) and found.nodes == 1
     pole = laplace and found.at_pole and model.family.support not in CHANCES
-    bounded = not link.unit_free or (link.name == "log" and model.family.support == "binomial")
-    if link.name != model.family.links[0] and bounded and not (pole and model.family.inflated):
+    bounded = not link.unit_free or (link.multiplies and model.family.support == "binomial")
+    if not model.family.has_usual_link and bounded and not (pole and model.family.inflated):
         return (
             f"The search was stopped by means at the edge of the range of {name}, which "
             f"link={link.name!r} does not keep them from. Use link={model.family.links[0]!r}."

@@ -127,7 +127,7 @@ def conditional(design: Design, model: Model, beta: Array, theta: Array) -> Cond
 
 def _conditional(rows: Rows, model: Model, x: Array) -> ConditionalEffects:
     integrator = LaplaceIntegrator(rows, model)
-    if model.family.support != "real" and not model.family.link.unit_free:
+    if model.family.needs_positive_eta:
         lowest = integrator.rows.at(x).fixed.min()
         # Effects of zero would leave some means negative, so the mode is led in from where none is.
         ones = np.average(rows.X, 0, model.copies(rows))

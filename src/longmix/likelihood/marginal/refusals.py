@@ -156,7 +156,7 @@ def nowhere(model: Model, constraint: Constraint) -> Exception:
             "Change them."
         )
     family, name = model.family, model.coding.response.name
-    if family.link.name == family.links[0]:
+    if family.has_usual_link:
         return DataError(
             f"No starting values give {name} a likelihood. Check "
             "that it varies within units, and that any offset is on the scale of the link."

@@ -159,7 +159,7 @@ def _f_table(tests: dict[str, FTest], more: dict[str, Any], wald: Wald, *notes: 
         for place, name in enumerate(FTest._fields)
     }
     joint = any(test.num_df > 1 for test in tests.values())
-    notes += (wald.description, getattr(wald.rule, "joint_note", "") if joint else "")
+    notes += (wald.description, wald.rule.joint_note if joint else "")
     if failed := [label for label, test in tests.items() if test.num_df and np.isnan(test.p)]:
         notes += (f"The units are too few for this covariance to test {listing(failed)}.",)
     return noted(columns | more, *notes, index=pd.Index(list(tests), dtype=object))

@@ -59,7 +59,7 @@ class Fit(Profiling, Predicting[FitState], Effects, Output[FitState]):
         """The residual SD; with unequal variances, that of the first occasion or level."""
         values = self._model.natural(self._estimate.reported[None])[0]
         for parameter, value in zip(self._model.parameters, values, strict=True):
-            if parameter.name.startswith("sd(residual") and parameter.role != "random":
+            if parameter.role == "residual":
                 return float(value)
         raise ModelError(f"This {self.family} model has no residual SD. See `parameters` instead.")
 

@@ -171,7 +171,7 @@ class Means(ABC):
         if self._means.request.trend is not None:
             raise ModelError(f'Slopes are compared by scale="difference", not {scale!r}.')
         if scale == "odds_ratio":
-            if model.family.support not in ("proportion", *CHANCES):
+            if not model.family.mean_is_share:
                 raise ModelError(
                     f'scale="odds_ratio" compares probabilities. For a {model.family.name} '
                     'response, use "ratio" or "difference".'

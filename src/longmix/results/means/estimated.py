@@ -95,8 +95,7 @@ class EstimatedMeans(Means):
 
     @property
     def _probabilities(self) -> bool:
-        bounded = self._means.model.family.support not in ("real", "positive", "count")
-        return bounded and self._means.request.trend is None
+        return self._means.model.family.mean_is_share and self._means.request.trend is None
 
     def _family(self, comparison: Comparison, method: str, size: int) -> str:
         intervals = f"{100 * comparison.conf_level:g}% intervals"

@@ -96,7 +96,7 @@ def _exposure(means: MarginalMeans) -> str:
         return ""
     exposure = offsets[0].args[0] if len(offsets) == 1 and offsets[0].calls("log") else None
     variable = None if exposure is None else means.coding.variables.get(exposure.text)
-    if variable is None or means.model.family.link.ratio != "mean":
+    if variable is None or not means.model.family.link.multiplies:
         return f"The offset {' + '.join(node.text for node in offsets)} is included."
     name = variable.name
     if name in request.named or len(request.held.get(name, ())) > 1:

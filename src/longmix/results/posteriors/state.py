@@ -11,7 +11,6 @@ from longmix.arrays import Array
 from longmix.design import Design
 from longmix.errors import ModelError, check_count
 from longmix.estimands.means import MarginalMeans
-from longmix.estimands.noise import range_scale
 from longmix.likelihood.model import Model
 from longmix.posterior import criteria, prediction, sensitivity
 from longmix.posterior.draws import coefficient_draws
@@ -119,7 +118,7 @@ class PosteriorState(State):
         rng, family = generator(seed), self.model.family
         # Without effects, a link that can leave the mean's range walls the coefficients in.
         walled = not self.model.terms and family.support != "ordinal"
-        walled = walled and self.target.lead > 0 and range_scale(family) != family.link
+        walled = walled and self.target.lead > 0 and family.range_scale != family.link
         return rng, self.integration.nodes.draw(n, rng, self.target.log_density if walled else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
