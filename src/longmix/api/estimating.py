@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from longmix.api.fitting import warn_of
 from longmix.design import Spec, build
 from longmix.errors import ConvergenceError, ModelError
 from longmix.gees.fitting import solve
@@ -67,5 +66,5 @@ def gee(
     if not estimate.converged:
         message = " ".join(["The estimating equations were not solved.", *estimate.notes])
         raise ConvergenceError(message, result)
-    warn_of(estimate.design)
+    estimate.design.warn()
     return result

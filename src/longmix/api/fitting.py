@@ -1,14 +1,18 @@
 """``lx.fit``."""
 
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from longmix.design import Design, Spec, build
-from longmix.errors import ConvergenceError, IdentifiabilityError, LongmixWarning, ModelError
-from longmix.likelihood.estimate import Constraint, Estimate
-from longmix.likelihood.fitting import checked_maximum, is_long_and_thin, likelihood_for
+from longmix.design import Spec, build
+from longmix.likelihood.estimate import Estimate
+from longmix.likelihood.fitting import (
+    check_converged,
+    checked_hold,
+    checked_maximum,
+    first_that_fits,
+    is_long_and_thin,
+    likelihood_for,
+)
 from longmix.parallel import one_blas_thread
 from longmix.results.fits.fit import Fit
 from longmix.results.fits.state import FitState
@@ -64,52 +68,17 @@ def fit(
         For any fault in the formula, data or model. ``ConvergenceError`` carries the last
         estimate as ``fit``.
     """
-    if not isinstance(hold, Mapping | None):
-        raise ModelError(f'hold={hold!r} must be a dict of values, such as {{"sd(id)": 30}}.')
+    constraint = checked_hold(hold)
 
     def attempt(structure: str | None) -> Estimate:
         spec = Spec(formula, family, link, structure, dispersion, zero_inflation, weights, event)
         design = build(spec, data)
         with one_blas_thread(is_long_and_thin(design)):
             likelihood = likelihood_for(design, method, quadrature)
-            return checked_maximum(likelihood, Constraint(dict(hold or {})))
+            return checked_maximum(likelihood, constraint)
 
-    if isinstance(residual, list | tuple):
-        estimate = first_that_fits(residual, attempt)
-    else:
-        estimate = attempt(residual)  # type: ignore[arg-type]
+    estimate = first_that_fits(residual, attempt)
     result = Fit(FitState(estimate))
-    if not estimate.converged:
-        raise ConvergenceError(" ".join(["The fit did not converge.", *estimate.notes]), result)
-    warn_of(estimate.design)
+    check_converged(estimate, result)
+    estimate.design.warn()
     return result
-
-
-def warn_of(design: Design) -> None:
-    """Pass a design's cautions to the code that called a public function."""
-    for text in design.warnings:
-        warnings.warn(text, LongmixWarning, stacklevel=3)
-
-
-def first_that_fits(structures: Sequence[str], attempt: Callable[[str], Estimate]) -> Estimate:
-    """The first converged estimate, or else the last, with notes on what became of each."""
-    if not structures:
-        raise ModelError("residual= is an empty list. Give at least one structure, or None.")
-    outcomes: list[str] = []
-    last: Estimate | None = None
-    for structure in structures:
-        name = structure or "Independence"
-        try:
-            last = attempt(structure)
-        except IdentifiabilityError as error:
-            outcomes.append(f"{name} was tried and refused. {error}")
-            continue
-        if last.converged:
-            outcomes.append(
-                f"{name} is the first of the {len(structures)} listed structures to fit."
-            )
-            return replace(last, notes=(*outcomes, *last.notes))
-        outcomes.append(f"{name} was tried and did not converge. {last.notes[0]}")
-    if last is None:
-        raise IdentifiabilityError(" ".join(outcomes))
-    return replace(last, notes=tuple(outcomes))

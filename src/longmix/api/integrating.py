@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from longmix.api.fitting import warn_of
 from longmix.design import Spec, build
 from longmix.errors import ModelError
 from longmix.posterior.solving import solve
@@ -49,5 +48,5 @@ def bayes(
     spec = Spec(formula, family, link, residual, dispersion, zero_inflation, weights, event)
     design = build(spec, data)
     state = PosteriorState(*solve(design, stated))
-    warn_of(design)
+    design.warn()
     return Posterior(state)

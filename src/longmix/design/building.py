@@ -1,5 +1,6 @@
 """From a model as typed and a table to a design."""
 
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import UTC
@@ -32,7 +33,7 @@ from longmix.design.source import Source, column_names, select
 from longmix.design.structures import checked_structure
 from longmix.design.summaries import check_whole_units, tally
 from longmix.design.table import LARGEST, Learnt, Table, inputs, name_of
-from longmix.errors import DataError, FormulaError, ModelError, listing
+from longmix.errors import DataError, FormulaError, LongmixWarning, ModelError, listing
 from longmix.formula import Node
 from longmix.formula.functions import HISTORIES
 from longmix.parallel import Chunks, LocalChunks, add_up
@@ -110,6 +111,11 @@ class Design:
                 "makes some rows count for more or less than one. Repeat each row that many times "
                 f"if the weights are whole numbers, and fit without weights={otherwise}."
             )
+
+    def warn(self) -> None:
+        """Pass the cautions to the code that called a public function."""
+        for text in self.warnings:
+            warnings.warn(text, LongmixWarning, stacklevel=3)
 
     def with_response(self, y: Array) -> "Design":
         """The same design with another coded response. ``frame`` keeps the first."""

@@ -6,24 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from longmix.arrays import Array, differences, slices
+from longmix.arrays import Array, slices
 from longmix.design import Rows
 from longmix.estimands.new_rows import NewRows
 from longmix.estimands.noise import error_variance
 from longmix.estimands.response import effect_covariance, is_linear, linearise, response_mean
 from longmix.estimands.serial import Kriging, is_serial, kriging
-from longmix.likelihood.estimate import Estimate
-from longmix.likelihood.marginal.blocks import CutPoints
+from longmix.likelihood.estimate import Point
+from longmix.likelihood.marginal.thresholds import written_thresholds
 from longmix.simulation import fixed_predictor
 
 _FLOATS = 2**18
 
 
-def unit_predictor(estimate: Estimate, rows: Rows) -> Array:
+def unit_predictor(point: Point, rows: Rows) -> Array:
     """X beta + Zb + offset, (means, n), at the conditional modes."""
-    eta = fixed_predictor(estimate.model, rows, estimate.beta[None])[:, 0]
-    if estimate.model.terms:
-        eta += estimate.conditional.predictor(rows, variance=False)[0]
+    eta = fixed_predictor(point.model, rows, point.beta[None])[:, 0]
+    if point.model.terms:
+        eta += point.conditional.predictor(rows, variance=False)[0]
     return eta
 
 
@@ -43,23 +43,23 @@ class Run(NamedTuple):
 class Prediction:
     """Some rows at one level. At "unit", new occasions get the residual's conditional mean."""
 
-    def __init__(self, estimate: Estimate, new: NewRows, level: str) -> None:
-        self.estimate, self.model, self.rows, self.level = estimate, estimate.model, new.rows, level
-        self.theta, self.fitted = estimate.theta[None], new.fitted
+    def __init__(self, point: Point, new: NewRows, level: str) -> None:
+        self.point, self.model, self.rows, self.level = point, point.model, new.rows, level
+        self.theta, self.fitted = point.theta[None], new.fitted
         self.kriging: Kriging | None = None
         if level == "unit" and not new.fitted and is_serial(self.model, new.rows):
-            found = kriging(self.model, estimate.design.rows, new.rows, estimate.theta)
+            found = kriging(self.model, point.design.rows, new.rows, point.theta)
             self.kriging = found if found.weights.nnz else None
 
     @cached_property
     def eta(self) -> Array:
         """(means, n)."""
         if self.level != "unit":
-            return fixed_predictor(self.model, self.rows, self.estimate.beta[None])[:, 0]
-        eta = unit_predictor(self.estimate, self.rows)
+            return fixed_predictor(self.model, self.rows, self.point.beta[None])[:, 0]
+        eta = unit_predictor(self.point, self.rows)
         if self.kriging:
-            fitted = self.estimate.design.rows
-            eta += self.kriging.weights @ (fitted.y - unit_predictor(self.estimate, fitted)[0])
+            fitted = self.point.design.rows
+            eta += self.kriging.weights @ (fitted.y - unit_predictor(self.point, fitted)[0])
         return eta
 
     def mean(self) -> Array:
@@ -67,7 +67,7 @@ class Prediction:
         model, further = self.model, None
         processes = any(term.within for term in model.coding.random)
         if processes and self._known and not self.fitted and not is_linear(model):
-            further = self.estimate.conditional.innovation(self.rows)
+            further = self.point.conditional.innovation(self.rows)
         eta = self.eta[:, None]
         return response_mean(model, self.rows, eta, self.theta, self.level, further)[:, 0]
 
@@ -77,7 +77,7 @@ class Prediction:
             total = partial = found.jacobian(rows.X)
             slopes, variance = found.by_eta, np.zeros(found.value.shape)
             if self._known:
-                moved = self.estimate.conditional.slopes(rows)[0]
+                moved = self.point.conditional.slopes(rows)[0]
                 total = _added(partial, np.einsum("kin,pin->knp", slopes, moved))
                 variance = np.einsum("kin,ijn,kjn->kn", slopes, self._given[..., run], slopes)
             yield Run(run, found.value, partial, total, variance)
@@ -91,9 +91,7 @@ class Prediction:
         M = len(self.eta)
         out = np.empty((M, M, self.rows.n))
         for run, rows in self._runs():
-            moved = (
-                self.estimate.conditional.slopes(rows)[0] if self._known else np.zeros((0, M, 1))
-            )
+            moved = self.point.conditional.slopes(rows)[0] if self._known else np.zeros((0, M, 1))
             p = rows.X.shape[1]
             J = np.zeros((M, max(M * p, len(moved), len(self._origin)), rows.n))
             J[:, : len(moved)] = moved.swapaxes(0, 1)
@@ -116,10 +114,10 @@ class Prediction:
     def _adjusted(self) -> Rows:
         if self.kriging is None:
             return self.rows
-        return self.kriging.adjusted(self.model, self.estimate.design.rows, self.rows)
+        return self.kriging.adjusted(self.model, self.point.design.rows, self.rows)
 
     def _runs(self) -> Iterator[tuple[slice, Rows]]:
-        size = _FLOATS // (len(self.estimate.beta) + self.theta.size + 1)
+        size = _FLOATS // (len(self.point.beta) + self.theta.size + 1)
         return ((run, self._adjusted.take(run)) for run in slices(self.rows.n, size))
 
     @cached_property
@@ -131,16 +129,15 @@ class Prediction:
     @cached_property
     def _given(self) -> Array:
         """The covariance of Zb given the data and the parameters, (means, means, n)."""
-        return self.estimate.conditional.covariance(self._adjusted, beta_known=True)[0]
+        return self.point.conditional.covariance(self._adjusted, beta_known=True)[0]
 
     @cached_property
     def _origin(self) -> Array:
         """The gradient of minus the thresholds' mean in (beta, theta); empty without thresholds."""
-        cuts = next(iter(self.model.others), None)
-        if not isinstance(cuts, CutPoints):
+        if not self.model.is_threshold.any():
             return np.zeros(0)
-        slopes = differences(cuts.natural, self.theta[:, -cuts.size :])[0].mean(1)
-        return np.append(np.zeros(len(self.estimate.x) - cuts.size), -slopes)
+        P, jacobian = len(self.point.beta), written_thresholds(self.point)[2]
+        return np.append(np.zeros(P), -jacobian[:, P:].mean(0))
 
 
 def _added(first: Array, second: Array) -> Array:

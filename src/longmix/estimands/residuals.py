@@ -9,7 +9,7 @@ from longmix.estimands.noise import error_variance, response_variance
 from longmix.estimands.prediction import unit_predictor
 from longmix.estimands.response import effect_covariance, response_mean
 from longmix.families import CATEGORICAL, CHANCES, links
-from longmix.likelihood.estimate import Estimate
+from longmix.likelihood.estimate import Point
 from longmix.likelihood.model import Model
 from longmix.parallel import cut
 from longmix.simulation import draw_responses, fixed_predictor, whiten
@@ -26,22 +26,22 @@ def observed(model: Model, rows: Rows) -> Array:
     return rows.y_per_trial[None]
 
 
-def response(estimate: Estimate) -> Array:
+def response(point: Point) -> Array:
     """y less the fitted mean, which has the unit's effects."""
-    return observed(estimate.model, estimate.design.rows) - _fitted(estimate)[1]
+    return observed(point.model, point.design.rows) - _fitted(point)[1]
 
 
-def marginal(estimate: Estimate) -> Array:
+def marginal(point: Point) -> Array:
     """y less the population's mean."""
-    return observed(estimate.model, estimate.design.rows) - _population_mean(estimate)
+    return observed(point.model, point.design.rows) - _population_mean(point)
 
 
-def pearson(estimate: Estimate) -> Array:
+def pearson(point: Point) -> Array:
     """The response residual over the SD of y given the unit's effects."""
-    model, rows = estimate.model, estimate.design.rows
-    eta, mean = _fitted(estimate)
+    model, rows = point.model, point.design.rows
+    eta, mean = _fitted(point)
     with np.errstate(all="ignore"):
-        sd = np.sqrt(response_variance(model, rows, eta, estimate.theta[None])[:, 0])
+        sd = np.sqrt(response_variance(model, rows, eta, point.theta[None])[:, 0])
         if rows.weights is not None and not model.family.precision_weights:
             sd = sd / np.sqrt(rows.weights)
         if rows.probability_weights is not None and model.family.support in CATEGORICAL:
@@ -51,32 +51,32 @@ def pearson(estimate: Estimate) -> Array:
         return np.where(difference == 0, 0.0, difference / sd)
 
 
-def normalised(estimate: Estimate) -> Array:
+def normalised(point: Point) -> Array:
     """L^-1 times the response residuals, where LL' = E. Without correlation they are Pearson's."""
-    model = estimate.model
+    model = point.model
     if model.residual is None:
-        return pearson(estimate)
-    own, errors = estimate.theta[None, model.slices[-1]], response(estimate) / model.scale
-    return whiten(model.residual, estimate.design.rows, own, errors)
+        return pearson(point)
+    own, errors = point.theta[None, model.slices[-1]], response(point) / model.scale
+    return whiten(model.residual, point.design.rows, own, errors)
 
 
-def quantile(estimate: Estimate, rng: Generator, draws: int | None = None) -> Array:
+def quantile(point: Point, rng: Generator, draws: int | None = None) -> Array:
     """The normal score of y in its population's distribution, with ties broken at random.
 
     That distribution is simulated if ``draws`` is given, or if it has no simple form.
     """
     from scipy.special import ndtri
 
-    model, rows, theta = estimate.model, estimate.design.rows, estimate.theta[None]
+    model, rows, theta = point.model, point.design.rows, point.theta[None]
     exact = draws is None and not any(term.constrained for term in model.coding.random)
     if exact and model.residual is not None:
         effects = effect_covariance(model, rows, theta, "population")
         variance = error_variance(model, rows, theta) + (0 if effects is None else effects[0, 0])
-        return marginal(estimate) / np.sqrt(variance)
+        return marginal(point) / np.sqrt(variance)
     if exact and _is_one_choice(model, rows):
-        below, tied = _category_shares(estimate)
+        below, tied = _category_shares(point)
     else:
-        below, tied = _simulated_shares(estimate, rng, draws or np.clip(_DRAWN // rows.n, 50, 1000))
+        below, tied = _simulated_shares(point, rng, draws or np.clip(_DRAWN // rows.n, 50, 1000))
     return ndtri(np.clip(below + rng.random(rows.n) * tied, 1e-16, 1 - 1e-16))[None]
 
 
@@ -87,33 +87,33 @@ def _is_one_choice(model: Model, rows: Rows) -> bool:
     return bool(chances and single and not family.inflated)
 
 
-def _category_shares(estimate: Estimate) -> tuple[Array, Array]:
+def _category_shares(point: Point) -> tuple[Array, Array]:
     """P(Y < y) and P(Y = y), from the population's probabilities."""
-    p, y = _population_mean(estimate), np.asarray(estimate.design.rows.y)
+    p, y = _population_mean(point), np.asarray(point.design.rows.y)
     p = np.vstack([1 - p, p]) if len(p) == 1 else p
     categories = np.arange(len(p))[:, None]
     return p.sum(0, where=categories < y), p.sum(0, where=categories == y)
 
 
-def _simulated_shares(estimate: Estimate, rng: Generator, draws: int) -> tuple[Array, Array]:
+def _simulated_shares(point: Point, rng: Generator, draws: int) -> tuple[Array, Array]:
     """The same among draws with new effects. Counting y as one of them keeps the level exact."""
-    rows = estimate.design.rows
+    rows = point.design.rows
     assert rows.y is not None
     below, ties, size = np.zeros(rows.n), np.ones(rows.n), max(_CELLS // rows.n, 1)
     for count in cut(draws, size):
-        y = draw_responses(estimate.model, rows, estimate.beta, estimate.theta, rng, count)
+        y = draw_responses(point.model, rows, point.beta, point.theta, rng, count)
         below += (y < rows.y).sum(0)
         ties += (y == rows.y).sum(0)
     return below / (draws + 1), ties / (draws + 1)
 
 
-def _population_mean(estimate: Estimate) -> Array:
-    model, rows = estimate.model, estimate.design.rows
-    eta = fixed_predictor(model, rows, estimate.beta[None])
-    return response_mean(model, rows, eta, estimate.theta[None], "population")[:, 0]
+def _population_mean(point: Point) -> Array:
+    model, rows = point.model, point.design.rows
+    eta = fixed_predictor(model, rows, point.beta[None])
+    return response_mean(model, rows, eta, point.theta[None], "population")[:, 0]
 
 
-def _fitted(estimate: Estimate) -> tuple[Array, Array]:
-    rows = estimate.design.rows
-    eta = unit_predictor(estimate, rows)[:, None]
-    return eta, response_mean(estimate.model, rows, eta, estimate.theta[None], "typical")[:, 0]
+def _fitted(point: Point) -> tuple[Array, Array]:
+    rows = point.design.rows
+    eta = unit_predictor(point, rows)[:, None]
+    return eta, response_mean(point.model, rows, eta, point.theta[None], "typical")[:, 0]

@@ -95,14 +95,14 @@ class Equations:
                     break
         solved, converged = copy(self), found.status == "solved"
         solved.working, (beta, theta) = found.working, np.split(found.x, [len(found.vcov)])
-        estimate = Estimate(solved, "gee", beta, theta, found.vcov, np.nan, converged, found.rounds)
+        estimate = Estimate(solved, beta, theta, "gee", found.vcov, np.nan, converged, found.rounds)
         notes = unbounded_coefficients(estimate) if converged else [self._failure(found.status)]
         if converged and notes and not unbounded_coefficients(self.plain.maximise()):
             # The equations also vanish at infinity, which is no solution unless the data separate.
             return replace(estimate, converged=False, notes=(self._failure("moving"),))
         return replace(estimate, notes=tuple(notes))
 
-    def information(self, estimate: Estimate, kind: str = "observed") -> Array:
+    def information(self, estimate: Estimate) -> Array:
         """The working model's, in beta. No inference is drawn on theta."""
         return np.pad(np.linalg.inv(estimate.vcov), (0, len(estimate.theta)))
 

@@ -18,6 +18,7 @@ KENWARD_ROGER = ("kenward-roger", "kenward-roger-observed", "kenward-roger-expec
 DF_METHODS = ("satterthwaite", *KENWARD_ROGER, "between-within", "containment", "asymptotic")
 SANDWICHES = {"cr0": 0.0, "cr2": 0.5, "cr3": 1.0}
 """The power of (I - H)^-1 that multiplies each unit's whitened residuals."""
+ASYMPTOTIC_NOTE = "Tests and intervals are asymptotic: normal and chi-square."
 _WHY_ADJUSTED = (
     "Standard errors are adjusted by default because there are few units for each covariance "
     'parameter; df="satterthwaite" gives the unadjusted ones.'
@@ -100,8 +101,8 @@ def _model_based(estimate: Estimate, df: str) -> Wald:
 def _counting(estimate: Estimate, df: str) -> tuple[Rule, str, str]:
     """The rule, a table's note on it, and a report's sentence."""
     if df == "asymptotic":
-        what, how = "Tests and intervals", "asymptotic: normal and chi-square."
-        return Constant(), f"{what} are {how}", f"{what} were {how}"
+        done = "Tests and intervals were asymptotic: normal and chi-square."
+        return Constant(), ASYMPTOTIC_NOTE, done
     if pair := crossed_pair(estimate.design, chain=True):
         raise ModelError(
             f"df={df!r} counts nested units, but {pair[0].name} and {pair[1].name} are crossed. "

@@ -11,6 +11,7 @@ from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 
 # With fewer units to a covariance parameter, C understates the variance of the GLS estimate.
 FEW_UNITS = 5
+SATTERTHWAITE_NOTE = "Degrees of freedom by Satterthwaite's method."
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ def satterthwaite(estimate: Estimate) -> Wald:
     P = len(estimate.beta)
     C, slopes = covariance_slopes(estimate.likelihood, estimate.theta)
     rule = Satterthwaite(C, slopes, estimate.covariance[P:, P:])
-    description = "Degrees of freedom by Satterthwaite's method."
+    description = SATTERTHWAITE_NOTE
     within = estimate.model.coding.residual
     free = len(estimate.theta) - len(estimate.constraint.hold)
     if within is not None and free > 2 and 1 < within.factor.size < FEW_UNITS * free:

@@ -42,30 +42,61 @@ class Conditional(Protocol):
         """The part of ``covariance`` that a process gains at new occasions, (1, n)."""
 
 
-class Likelihood(Protocol):
-    """A likelihood over chunks of rows. Everything is in working coordinates."""
+class Conditioning(Protocol):
+    """A model on its rows, which can say what they tell of the random effects."""
 
-    model: Model
-    design: Design
+    @property
+    def model(self) -> Model: ...
+
+    @property
+    def design(self) -> Design: ...
+
+    def conditional(self, beta: Array, theta: Array) -> Conditional: ...
+
+
+class Likelihood(Conditioning, Protocol):
+    """A likelihood over chunks of rows. Everything is in working coordinates."""
 
     def maximise(
         self, constraint: Constraint | None = None, start: "Estimate | None" = None
     ) -> "Estimate":
         """Search for the maximum. Failure is reported in the record, not raised."""
 
-    def information(self, estimate: "Estimate", kind: str = "observed") -> Array:
-        """The information over (beta, theta), (P + q, P + q), ignoring any constraint."""
-
-    def conditional(self, beta: Array, theta: Array) -> Conditional: ...
+    def information(self, estimate: "Estimate") -> Array:
+        """The observed information over (beta, theta), (P + q, P + q), ignoring any constraint."""
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class Point:
+    """A model on its rows at one value of its parameters: enough for predictions and residuals."""
+
+    likelihood: Conditioning
+    beta: Array
+    theta: Array
+
+    @property
+    def model(self) -> Model:
+        return self.likelihood.model
+
+    @property
+    def design(self) -> Design:
+        return self.likelihood.design
+
+    @property
+    def x(self) -> Array:
+        """The point (beta, theta)."""
+        return np.concatenate([self.beta, self.theta])
+
+    @cached_property
+    def conditional(self) -> Conditional:
+        return self.likelihood.conditional(self.beta, self.theta)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate(Point):
     likelihood: Likelihood
     method: str
     """"reml" or "ml"."""
-    beta: Array
-    theta: Array
     vcov: Array
     """Of beta, model-based."""
     loglik: float
@@ -84,19 +115,6 @@ class Estimate:
     """Residual SDs that are zero. In theta they are just large enough to whiten by."""
 
     @property
-    def model(self) -> Model:
-        return self.likelihood.model
-
-    @property
-    def design(self) -> Design:
-        return self.likelihood.design
-
-    @property
-    def x(self) -> Array:
-        """The point (beta, theta)."""
-        return np.concatenate([self.beta, self.theta])
-
-    @property
     def reported(self) -> Array:
         """theta with the ``vanished`` SDs at zero."""
         return np.where(np.isin(self.model.parameter_names, self.vanished), -np.inf, self.theta)
@@ -106,10 +124,6 @@ class Estimate:
         """Free parameters at an end of their range, each with a sentence."""
         found = self.model.boundary(self.reported, self.model.noise(self.theta))
         return {name: text for name, text in found.items() if name not in self.constraint.hold}
-
-    @cached_property
-    def conditional(self) -> Conditional:
-        return self.likelihood.conditional(self.beta, self.theta)
 
     @cached_property
     def covariance(self) -> Array:

@@ -1,9 +1,18 @@
 """From a design to its likelihood, and to a maximum that is known to be identified."""
 
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
+from typing import Any
 
 from longmix.design import Design
-from longmix.errors import FormulaError, ModelError, check_choice
+from longmix.errors import (
+    ConvergenceError,
+    FormulaError,
+    IdentifiabilityError,
+    ModelError,
+    check_choice,
+)
 from longmix.families import get_family
 from longmix.likelihood.estimate import Constraint, Estimate, Likelihood
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
@@ -74,3 +83,48 @@ def checked_maximum(likelihood: Likelihood, constraint: Constraint) -> Estimate:
     if likelihood.model.residual is not None and not estimate.regular:
         check_identified(likelihood.model, likelihood.design, constraint.hold)
     return estimate
+
+
+def checked_hold(hold: object) -> Constraint:
+    if not isinstance(hold, Mapping | None):
+        raise ModelError(f'hold={hold!r} must be a dict of values, such as {{"sd(id)": 30}}.')
+    return Constraint(dict(hold or {}))
+
+
+def listed_structures(residual: Any) -> Sequence[Any]:
+    """The structures that ``residual=`` gives, singly or as a list."""
+    structures = residual if isinstance(residual, list | tuple) else [residual]
+    if not structures:
+        raise ModelError("residual= is an empty list. Give at least one structure, or None.")
+    return structures
+
+
+def first_that_fits(residual: Any, attempt: Callable[[str | None], Estimate]) -> Estimate:
+    """Of a list, the first converged estimate or else the last, with notes on each structure."""
+    if not isinstance(residual, list | tuple):
+        return attempt(residual)
+    structures = listed_structures(residual)
+    outcomes: list[str] = []
+    last: Estimate | None = None
+    for structure in structures:
+        name = structure or "Independence"
+        try:
+            last = attempt(structure)
+        except IdentifiabilityError as error:
+            outcomes.append(f"{name} was tried and refused. {error}")
+            continue
+        if last.converged:
+            outcomes.append(
+                f"{name} is the first of the {len(structures)} listed structures to fit."
+            )
+            return replace(last, notes=(*outcomes, *last.notes))
+        outcomes.append(f"{name} was tried and did not converge. {last.notes[0]}")
+    if last is None:
+        raise IdentifiabilityError(" ".join(outcomes))
+    return replace(last, notes=tuple(outcomes))
+
+
+def check_converged(estimate: Estimate, result: Any = None) -> None:
+    """``result`` is what the error carries as its ``fit``."""
+    if not estimate.converged:
+        raise ConvergenceError(" ".join(["The fit did not converge.", *estimate.notes]), result)

@@ -16,7 +16,7 @@ _ENDLESS = 1e150
 def joint_covariance(estimate: Estimate) -> Array:
     """Cov(beta, theta), with zeros along held parameters and flat directions."""
     P = len(estimate.beta)
-    information = estimate.likelihood.information(estimate, "observed")
+    information = estimate.likelihood.information(estimate)
     chart = Chart(estimate.model, estimate.constraint.hold)
     phi = chart.phi(estimate.theta[None])
     J = chart.jacobian(phi)[0]

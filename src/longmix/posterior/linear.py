@@ -78,7 +78,7 @@ class LinearTarget(Target):
         return Given(self.likelihood.origin + scale * beta, scale**2 * vcov, theta, effects)
 
     def conditional(self, beta: Array, theta: Array) -> "ConditionalEffects":
-        """As a likelihood's, so that an ``Estimate`` can stand for one node."""
+        """As a likelihood's, so that a ``Point`` can stand for one node."""
         return self._part.general.conditional(*self._solved(theta[None], self._part.general))
 
     def row_moments(self, points: Array) -> RowMoments:

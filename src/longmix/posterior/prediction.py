@@ -1,7 +1,7 @@
 """Posterior predictions for coded rows."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from longmix.design import Rows
 from longmix.estimands.new_rows import NewRows
 from longmix.estimands.prediction import Prediction
 from longmix.estimands.response import effect_covariance, response_mean
-from longmix.likelihood.estimate import Estimate
+from longmix.likelihood.estimate import Point
 from longmix.posterior.draws import Drawn, coefficient_draws, joint_draws
 from longmix.posterior.linear import LinearTarget
 from longmix.posterior.mixtures import Mixture
@@ -47,8 +47,7 @@ def linear(
     given, found = target.coefficients(nodes.points), []
     assert given.vcov is not None
     for beta, vcov, theta in zip(given.beta, given.vcov, given.theta, strict=True):
-        estimate = Estimate(cast(Any, target), "reml", beta, theta, vcov, np.nan, True)
-        prediction = Prediction(estimate, new, level)
+        prediction = Prediction(Point(target, beta, theta), new, level)
         variance = np.zeros(0)
         if interval is not None:
             variance = prediction.eta_covariance(vcov)[0, 0]

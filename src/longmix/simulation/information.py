@@ -11,6 +11,7 @@ from longmix.design import Rows
 from longmix.errors import ModelError
 from longmix.families import CATEGORICAL, LINKS
 from longmix.likelihood.estimate import Estimate
+from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.marginal.density import RowModel
 from longmix.likelihood.marginal.independent import row_terms
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
@@ -30,7 +31,7 @@ _SCALES = {"real": LINKS["identity"], "positive": LINKS["log"], "proportion": LI
 def expected_information(estimate: Estimate) -> Array:
     """Exact for linear Gaussian models and independent rows, and otherwise a seeded simulation."""
     likelihood, model = estimate.likelihood, estimate.model
-    if model.residual is not None:
+    if isinstance(likelihood, GaussianLikelihood):
         return likelihood.information(estimate, "expected")
     rows, rng = estimate.design.rows, np.random.default_rng(0)
     with np.errstate(all="ignore"):

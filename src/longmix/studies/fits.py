@@ -11,8 +11,8 @@ from longmix.design import Design
 from longmix.design.column import Column
 from longmix.design.table import Table
 from longmix.errors import ConvergenceError, LongmixError
-from longmix.inference.methods import wald_for
-from longmix.inference.satterthwaite import Satterthwaite
+from longmix.inference.methods import ASYMPTOTIC_NOTE, wald_for
+from longmix.inference.satterthwaite import SATTERTHWAITE_NOTE, Satterthwaite
 from longmix.inference.tails import t_test
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.fitting import likelihood_for
@@ -53,9 +53,9 @@ def fit_together(outcomes: Sequence[Outcome], recipe: Recipe, template: Design) 
     L, null = recipe.hypotheses(model)
     coef = found.beta @ L.T - null
     se = found.scale[:, None] * np.sqrt(variances_of(L, found.C))
-    df, inference = np.full(se.shape, np.inf), "Tests are asymptotic."
+    df, inference = np.full(se.shape, np.inf), ASYMPTOTIC_NOTE
     if recipe.df != "asymptotic":
-        inference = "Degrees of freedom by Satterthwaite's method."
+        inference = SATTERTHWAITE_NOTE
         rule = Satterthwaite(found.C, found.slopes, np.linalg.inv(found.information).astype(float))
         with np.errstate(all="ignore"):
             df = rule.single(L)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longmix.api.fitting import warn_of
 from longmix.arrays import Array
 from longmix.design import Spec
 from longmix.design.column import plain_numbers, read_column
@@ -73,7 +72,7 @@ def fit_many(
     if not fits and len(names) > 1 and len({str(x.error) for x in failures + unread}) == 1:
         raise failures[0].error
     if template:
-        warn_of(template)
+        template.warn()
     named = next(filter(None, (x.meaning.named_units for x in fits if x.meaning)), None)
     fits = with_notes(fits, template)
     errors = {place: str(error) for place, error in failures + unread}

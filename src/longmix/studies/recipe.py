@@ -9,20 +9,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longmix.api.fitting import first_that_fits
 from longmix.arrays import Array, Mask
 from longmix.design import Design, Spec, build, used_columns
 from longmix.design.plan import Plan, names_in, needed, read_spec
 from longmix.design.response import coded_response, learn_response
 from longmix.design.source import Source
 from longmix.design.table import Learnt, Table
-from longmix.errors import ConvergenceError, LongmixError, ModelError
+from longmix.errors import LongmixError
 from longmix.formula import Node, quote
 from longmix.formula.functions import ELEMENTWISE
 from longmix.inference.contrasts import read_contrast
 from longmix.likelihood.chart import Chart
-from longmix.likelihood.estimate import Constraint, Estimate
-from longmix.likelihood.fitting import checked_maximum, is_linear_gaussian, likelihood_for
+from longmix.likelihood.estimate import Estimate
+from longmix.likelihood.fitting import (
+    check_converged,
+    checked_hold,
+    checked_maximum,
+    first_that_fits,
+    is_linear_gaussian,
+    likelihood_for,
+    listed_structures,
+)
 from longmix.likelihood.identifiability import check_identified
 from longmix.likelihood.model import Model
 from longmix.parallel import LocalChunks
@@ -49,10 +56,8 @@ class Recipe:
     """Scales, polynomials and splines that every fit takes as they are."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.hold, Mapping | None):
-            raise ModelError(f'hold={self.hold!r} must be a dict, such as {{"sd(id)": 30}}.')
-        if not self._structures:
-            raise ModelError("residual= is an empty list. Give at least one structure, or None.")
+        checked_hold(self.hold)
+        listed_structures(self.spec.residual)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -104,12 +109,10 @@ class Recipe:
             columns = {name: values, self.stand_in: values}
             design = design or build(own, _with(frame, columns), self.bases)
             likelihood = likelihood_for(design, self.method, self.quadrature)
-            return checked_maximum(likelihood, Constraint(dict(self.hold or {})))
+            return checked_maximum(likelihood, checked_hold(self.hold))
 
-        several = isinstance(self.spec.residual, list | tuple)
-        found = first_that_fits(self._structures, attempt) if several else attempt(spec.residual)
-        if not found.converged:
-            raise ConvergenceError(" ".join(["The fit did not converge.", *found.notes]))
+        found = first_that_fits(spec.residual, attempt)
+        check_converged(found)
         return found
 
     def hypotheses(self, model: Model) -> tuple[Array, Array]:
@@ -120,8 +123,7 @@ class Recipe:
 
     @property
     def _structures(self) -> Sequence[Any]:
-        residual = self.spec.residual
-        return residual if isinstance(residual, list | tuple) else [residual]
+        return listed_structures(self.spec.residual)
 
     @property
     def _first(self) -> Spec:

@@ -73,7 +73,7 @@ def search(
         notes = (endless or _failure(model, chart, found),)
     return Estimate(
         likelihood,
-        likelihood.method,
+        method=likelihood.method,
         beta=likelihood.origin - model.scale * profile.m[:-1],
         theta=theta,
         vcov=model.scale**2 * profile.C[:-1, :-1],

@@ -143,9 +143,8 @@ class MarginalLikelihood:
             theta[len(theta) - len(others) :] = np.clip(others, -3, 3)
         return [np.concatenate([beta, theta])]
 
-    def information(self, estimate: Estimate, kind: str = "observed") -> Array:
+    def information(self, estimate: Estimate) -> Array:
         """The observed one. The expected one takes draws: see ``simulation.information``."""
-        assert kind == "observed"
         hessian = self.surface.at(estimate.x, estimate.nodes or 1, "exact").hessian
         assert hessian is not None
         # A failed search may end where there is no curvature, and then nothing has an SE.
@@ -228,7 +227,7 @@ class MarginalLikelihood:
         x, P = climber.x(found.point), self.surface.lead
         return Estimate(
             self,
-            "ml",
+            method="ml",
             beta=x[:P],
             theta=x[P:],
             vcov=climber.axes @ _lead_covariance(found.hessian, climber.lead) @ climber.axes.T,

@@ -19,7 +19,7 @@ from longmix.exploration.visits import (
     read_visits,
 )
 from longmix.inference import nesting
-from longmix.likelihood.estimate import Estimate
+from longmix.likelihood.estimate import Point
 from longmix.plots.style import Scale, Scene, window_labels
 from longmix.results.base import Result, state_of
 from longmix.results.pictures.guesses import guessed_by, guessed_index, histories
@@ -208,7 +208,7 @@ class Course:
         return labels.rename(scale.name) if visits.scheduled else labels
 
     @cached_property
-    def point(self) -> Estimate:
+    def point(self) -> Point:
         return point(self.state)
 
     def column(self, name: str) -> Column:

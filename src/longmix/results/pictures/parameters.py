@@ -13,6 +13,7 @@ from longmix.inference.tails import check_conf_level, normal_limit
 from longmix.plots import bands, checks, curves
 from longmix.plots.style import Scale, Scene
 from longmix.results.describing import is_slope
+from longmix.results.fits.state import FitState
 from longmix.results.pictures.course import Course
 
 USUAL_PANELS, MOST_PANELS, MOST_LEVELS = 12, 60, 200
@@ -90,12 +91,12 @@ def profile(
     course: Course, *, parameters: Any = None, conf_level: float = 0.95, ax: Any = None
 ) -> Figure:
     """By default of the variance parameters, whose profiles are the least quadratic."""
-    if course.is_posterior:
+    if not isinstance(course.state, FitState):
         raise ModelError('A posterior has no likelihood profiles. Use plot("prior").')
     if course.is_gee:
         raise ModelError('GEE has no likelihood to profile. Use plot("coefficients").')
     check_conf_level(conf_level)
-    fit, held = course.result, list(course.point.constraint.hold)
+    fit, held = course.result, list(course.state.estimate.constraint.hold)
     se = pd.concat([fit.se, fit.parameters["se"]]).drop(held, errors="ignore")
     names, note = _chosen(parameters, list(se.index), list(se.index[len(fit.se) :]), USUAL_PANELS)
     cutoff = normal_limit(conf_level) ** 2
