@@ -14,6 +14,7 @@ import pandas as pd
 
 from longmix.arrays import Array, Codes
 from longmix.covariance import Sites, Structure
+from longmix.families import Family, get_family
 from longmix.formula import Node
 
 
@@ -30,6 +31,11 @@ class Spec:
     weights: str | None = None
     event: Any = None
     probability_weights: str | None = None
+
+    @property
+    def response_family(self) -> Family:
+        """With its link, and any zero inflation."""
+        return get_family(self.family, self.link, self.zero_inflation is not None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,8 +60,8 @@ def effect_covariance(
     It is (means, means, B, n or 1) within each row, or (means, means, B, pairs) between rows.
     """
     M, total = model.n_means, None
-    pieces = zip(model.coding.random, rows.random, model.terms, model.split(theta), strict=False)
-    for term, coded, block, piece in pieces if level != "typical" else ():
+    pieces = zip(model.term_pieces(theta), rows.random, strict=False)
+    for (term, block, piece), coded in pieces if level != "typical" else ():
         unseen = coded.group >= term.factor.size if level == "unit" else np.ones(1, bool)
         if not unseen.any():
             continue
@@ -159,7 +159,7 @@ def _influential(model: Model, averaging: bool) -> list[int]:
     averaging &= not model.family.link.is_identity
     return [
         place
-        for block, own in zip(model.blocks, model.slices, strict=True)
+        for block, own in model.placed
         if (averaging and block in model.terms)
         or (isinstance(block, PredictorBlock) and not isinstance(block, Dispersion))
         for place in range(own.start, own.stop)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from longmix.arrays import Array, Codes
-from longmix.covariance import Sites
 from longmix.design import Rows, TermRows
 from longmix.likelihood.entries import ErrorEntries
 from longmix.likelihood.gaussian.errors import make_errors
@@ -123,15 +122,12 @@ def _joined(first: Rows, second: Rows) -> Rows:
             return None
         return np.concatenate([a, np.ones(second.n) if b is None else b])
 
-    assert first.residual and first.residual.sites and second.residual and second.residual.sites
-    a, b, n = first.residual.sites, second.residual.sites, first.n + second.n
-    sites = Sites(
-        np.hstack([a.position, b.position]), both(a.occasion, b.occasion), both(a.by, b.by)
-    )
+    assert first.residual and second.residual
+    n = first.n + second.n
     return Rows(
         pd.RangeIndex(n),
         np.zeros((n, 0)),
         weights=both(first.weights, second.weights),
-        residual=TermRows(np.append(first.residual.group, second.residual.group), None, sites),
+        residual=TermRows.joined([first.residual, second.residual]),
         dispersion=both(first.dispersion, second.dispersion),
     )

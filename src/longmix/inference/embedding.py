@@ -194,7 +194,7 @@ def _matched(chart: Chart, V: _Covariances, target: Array, starts: Iterator[Arra
 
 def _edges(model: Model, theta: Array, hold: dict[str, float]) -> Edges:
     found, stuck = Edges(), set(model.boundary(theta)) - set(hold)
-    for block, piece in zip(model.blocks, model.split(theta), strict=True):
+    for block, piece in model.pieces(theta):
         own = [x for x in block.parameters if x.name in stuck]
         if own and isinstance(block, Cholesky):
             sizes = np.linalg.svd(block.factor(piece[None])[0], compute_uv=False)

@@ -10,7 +10,7 @@ from longmix.design import Design, Factor
 from longmix.errors import ModelError
 from longmix.inference.copies import single_copies, whole_copies
 from longmix.inference.nesting import codes, crossed_pair, factors
-from longmix.inference.targets import locations
+from longmix.inference.targets import bread, locations
 from longmix.inference.units import Units, information_axes, units_of
 from longmix.likelihood.estimate import Estimate
 from longmix.parallel import LocalChunks, cut, map_jobs
@@ -48,9 +48,7 @@ def one_step(estimate: Estimate, factor: Factor | None) -> Influence:
     found = zip(*units.map(_adjusted, axes / np.sqrt(sizes), copies), strict=True)
     places, leverage, scores = map(np.concatenate, found)
     scores[:, : len(lead)] = scores[:, : len(lead)] @ (axes * np.sqrt(sizes)).T
-    P = len(estimate.beta)
-    bread = estimate.covariance if scores.shape[1] > P else estimate.vcov
-    change = -scores @ np.hstack([bread[:P, lead], np.delete(bread[:P], lead, 1)]).T
+    change = -scores @ bread(estimate, scores.shape[1])[: len(estimate.beta)].T
     order = np.argsort(places)
     return Influence(leverage[order], change[order])
 

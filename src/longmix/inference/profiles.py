@@ -200,7 +200,7 @@ def _holdable(peak: Estimate, target: Target) -> tuple[Estimate, Array]:
     shift, design = np.zeros((len(peak.theta), len(peak.beta))), peak.design
     if target.group == "thresholds":
         # With X no longer centred, the first cut point carries the shift and each can be held.
-        first = [x.role for x in peak.model.parameters].index("threshold")
+        first = peak.model.is_threshold.argmax()
         shift[first] = peak.model.threshold_shift
         design = replace(design, parts=design.parts.transform(_shifted, shift[first]))
     theta = peak.theta + shift @ peak.beta
@@ -221,7 +221,7 @@ def _unit(peak: Estimate, target: Target, gradient: Array, se: float) -> float:
 def _vanishings(peak: Estimate, target: Target) -> Iterator[dict[str, float]]:
     """Each SD near enough to zero, at zero, without which the target would have no effect."""
     model, P = peak.model, len(peak.beta)
-    for block, place in zip(model.terms, model.slices, strict=False):
+    for block, place in model.placed_terms:
         own = target.place - P - place.start
         if target.kind == "sd" or not 0 <= own < block.size:
             continue

@@ -9,7 +9,7 @@ from longmix.arrays import Array
 from longmix.design import Factor
 from longmix.inference.bell_mccaffrey import BellMcCaffrey, Moments, expectation
 from longmix.inference.copies import single_copies, whole_copies
-from longmix.inference.targets import locations
+from longmix.inference.targets import bread, locations
 from longmix.inference.units import Units, information_axes, units_of
 from longmix.inference.wald import Rule
 from longmix.likelihood.estimate import Estimate
@@ -76,17 +76,16 @@ def sandwich(estimate: Estimate, factor: Factor | None, power: float) -> Sandwic
     chunks = units.transform(Adjusted, root, power, copies)
     meat, expected, exact = add_up(chunks.map(Adjusted.sums))
     meat[:P, :P] += exact
-    lead = locations(estimate.model)
-    bread = estimate.covariance if len(meat) > len(estimate.beta) else estimate.vcov
+    outer = bread(estimate, len(meat))
     # Every unit has about the same say in theta, so its leverage there is 1 / count.
-    back = np.eye(len(bread)) / (1 - 1 / count) ** power
+    back = np.eye(len(outer)) / (1 - 1 / count) ** power
     back[:P, :P] = axes * np.sqrt(sizes)
-    half = np.hstack([bread[:, lead], np.delete(bread, lead, 1)]) @ back
+    half = outer @ back
     covariance = half @ meat @ half.T
     if unbounded_coefficients(estimate):
         # Scores vanish along an infinite coefficient, which would make it look precise.
         variances, axes = np.linalg.eigh(estimate.vcov)
         loose = np.where(variances > _LOOSE, variances, 0)
         covariance[: len(axes), : len(axes)] += axes * loose @ axes.T
-    rule = BellMcCaffrey(chunks, lead, root, count - 1.0, expected)
+    rule = BellMcCaffrey(chunks, locations(estimate.model), root, count - 1.0, expected)
     return Sandwich(covariance, rule, bool(exact.any()))

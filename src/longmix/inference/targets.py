@@ -69,3 +69,10 @@ def locations(model: Model) -> Codes:
     """
     P = len(model.coefficient_names)
     return np.append(range(P), P + np.flatnonzero(model.is_threshold)[:1]).astype(int)
+
+
+def bread(estimate: Estimate, width: int) -> Array:
+    """The model's covariance for scores of this width, with the ``locations``' columns first."""
+    covariance = estimate.covariance if width > len(estimate.beta) else estimate.vcov
+    lead = locations(estimate.model)
+    return np.hstack([covariance[:, lead], np.delete(covariance, lead, 1)])

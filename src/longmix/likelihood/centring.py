@@ -1,12 +1,11 @@
 """What summing to zero takes from the covariance of a proper term's effects."""
 
 import numpy as np
-import pandas as pd
 
 from longmix.arrays import Array, Codes
-from longmix.covariance import Kernel, Residual, Sites
-from longmix.design import RandomTerm, Rows, TermRows
-from longmix.likelihood.gaussian.errors import make_errors
+from longmix.covariance import Kernel, Sites
+from longmix.design import RandomTerm, TermRows
+from longmix.likelihood.gaussian.errors import as_residual, covariance_times, make_errors
 
 
 def shared(term: RandomTerm, a: Codes, b: Codes) -> Array:
@@ -43,16 +42,12 @@ class Loss:
             site[places[: a.size]].reshape(a.shape),
             site[places[a.size :]].reshape(b.shape),
         )
-        n = len(first)
-        rows = Rows(pd.RangeIndex(n), np.zeros((n, 0)), residual=every.take(first))
-        self.errors, self.half = make_errors(Residual(kernel), rows), kernel.is_sd / 2
+        self.kernel, self.errors = kernel, make_errors(*as_residual(kernel, every.take(first)))
 
     def __call__(self, theta: Array) -> Array:
         """(B, ...pairs), in working units."""
-        # K is its own tangent along half of every log SD, which a Markov process gives in O(n).
         with np.errstate(all="ignore"):
-            at = self.errors.at(theta)
-            k = at.tangent(self.half[None, None], self.summed[None, None])[:, 0, 0]
+            k = covariance_times(self.errors, self.kernel, theta, self.summed)
         s = np.add.reduceat(k * self.summed, self.starts, axis=1)
         k = k / np.sqrt(np.where(s > 0, s, np.inf))[:, self.level]
         return k[:, self.a] * k[:, self.b]

@@ -92,10 +92,9 @@ class Chart:
             _between(*ranges[j]) if j in ranges else SCALES[parameter.kind]
             for j, parameter in enumerate(model.parameters)
         ]
-        pieces = zip(model.blocks, model.slices, strict=True)
         self._recharted = [
             (block, place, vine_for(block, self.free[place]))
-            for block, place in pieces
+            for block, place in model.placed
             if not self.free[place].all()
         ]
         self._kept = self.free.copy()

@@ -69,6 +69,15 @@ class Model:
         return tuple(consecutive([block.size for block in self.blocks]))
 
     @cached_property
+    def placed(self) -> tuple[tuple[Block, slice], ...]:
+        """Each block with its place."""
+        return tuple(zip(self.blocks, self.slices, strict=True))
+
+    @cached_property
+    def placed_terms(self) -> tuple[tuple[Cholesky | Kernel, slice], ...]:
+        return tuple(zip(self.terms, self.slices, strict=False))
+
+    @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         return tuple(parameter for block in self.blocks for parameter in block.parameters)
 
@@ -106,10 +115,19 @@ class Model:
         return [found[key] for key in sorted(found)]
 
     @cached_property
+    def is_sd(self) -> Mask:
+        """Which natural parameters are SDs."""
+        return np.array([parameter.kind == "sd" for parameter in self.parameters], bool)
+
+    @cached_property
+    def is_serial(self) -> Mask:
+        """Which parameters shape a structure's correlations."""
+        return np.array([parameter.role == "serial" for parameter in self.parameters], bool)
+
+    @cached_property
     def is_log_sd(self) -> Mask:
         """Which working parameters are the log SDs of kernels and of the residual."""
-        pairs = [(block, parameter) for block in self.blocks for parameter in block.parameters]
-        return np.array([p.kind == "sd" and not isinstance(b, Cholesky) for b, p in pairs], bool)
+        return self.is_sd & ~self.is_loading
 
     @cached_property
     def is_residual_sd(self) -> Mask:
@@ -141,38 +159,44 @@ class Model:
     def split(self, theta: Array) -> list[Array]:
         return [theta[..., place] for place in self.slices]
 
+    def pieces(self, theta: Array) -> list[tuple[Block, Array]]:
+        """Each block with its part of theta."""
+        return [(block, theta[..., place]) for block, place in self.placed]
+
+    def term_pieces(self, theta: Array) -> list[tuple[RandomTerm, Cholesky | Kernel, Array]]:
+        """Each random term with its block and its part of theta."""
+        return list(zip(self.coding.random, self.terms, self.split(theta), strict=False))
+
     def natural(self, theta: Array) -> Array:
         """The values of ``parameters``, (B, q), at each row of theta."""
-        pieces = zip(self.blocks, self.split(theta), strict=True)
-        return np.hstack([theta[:, :0], *(block.natural(piece) for block, piece in pieces)])
+        return np.hstack([theta[:, :0], *(block.natural(x) for block, x in self.pieces(theta))])
 
     def working(self, values: Array) -> Array:
-        pieces = zip(self.blocks, self.split(values), strict=True)
-        return np.hstack([values[:, :0], *(block.working(piece) for block, piece in pieces)])
+        return np.hstack([values[:, :0], *(block.working(x) for block, x in self.pieces(values))])
 
     def boundary(self, theta: Array, noise: float | None = None) -> dict[str, str]:
         """The parameters at an end of their range at one point, each with a sentence."""
         reference, found = noise or self.noise(theta), dict[str, str]()
-        for block, piece in zip(self.blocks, self.split(theta), strict=True):
+        for block, piece in self.pieces(theta):
             found |= block.boundary(piece, reference)
         return found
 
     def interior(self, theta: Array, share: float = 1e-3) -> Array:
         """theta with no Cholesky pivot below a ``share`` of the noise; by default, near theta."""
-        least, pieces = share * self.noise(theta), zip(self.blocks, self.split(theta), strict=True)
+        least, pieces = share * self.noise(theta), self.pieces(theta)
         return np.hstack([theta[:0], *(block.interior(x, least) for block, x in pieces)])
 
     def folded(self, theta: Array, free: Mask | None = None) -> Array:
         """theta, (B, q), with signs that the data leave open made positive, unless held."""
         out = theta.copy()
-        for block, place in zip(self.blocks, self.slices, strict=True):
+        for block, place in self.placed:
             out[:, place] = block.folded(theta[:, place])
         return out if free is None or (out == theta)[:, ~free].all() else theta
 
     def aligned(self, theta: Array, like: Array) -> Array:
         """The same covariances, with each Cholesky column signed as in ``like``; both (B, q)."""
         theta = theta.copy()
-        for block, place in zip(self.terms, self.slices, strict=False):
+        for block, place in self.placed_terms:
             if isinstance(block, Cholesky):
                 together = block.columns[:, None] == block.columns
                 theta[:, place] *= np.copysign(1, (theta[:, place] * like[:, place]) @ together)
@@ -180,7 +204,7 @@ class Model:
 
     def noise(self, theta: Array) -> float:
         """The working SD beside which others vanish: that of the noise within units."""
-        pieces = zip(self.blocks, self.split(theta), strict=True)
+        pieces = self.pieces(theta)
         kernels = [(b.kernel, b.noisy(x)) if isinstance(b, Residual) else (b, x) for b, x in pieces]
         sds = [piece[b.is_sd].max() for b, piece in kernels if isinstance(b, Kernel)]
         return 1.0 if self.residual is None else float(np.exp(max(sds)))

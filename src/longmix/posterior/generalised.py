@@ -53,12 +53,12 @@ class PlainTarget(Target):
 
     def row_moments(self, points: Array) -> RowMoments:
         density = self.rows.at(self.x(points))
-        log_p = (density.kernel(density.fixed).value + density.normaliser.value) / self.copies
+        log_p = density.log_density(density.fixed) / self.copies
         return RowMoments(log_p, log_p, 0 * log_p, density.fixed.swapaxes(0, 1))
 
     def log_density_at(self, centre: Array, point: Array) -> Array:
         density = self.rows.at(self.x(point[None])[0])
-        return (density.kernel(centre).value + density.normaliser.value) / self.copies
+        return density.log_density(centre) / self.copies
 
     def left_out(self, points: Array, cdf: bool) -> LeftOut:
         density = self.rows.at(self.x(points))

@@ -165,10 +165,7 @@ def _spare_levels(model: Model, rows: Rows, number: int, j: int, F: Array) -> in
 
 def _cells(coded: TermRows) -> Codes:
     """Each row's effect: its level, or its level and position."""
-    if coded.sites is None:
-        return coded.group
-    cells = np.vstack([coded.group, coded.sites.position])
-    return np.unique(cells, axis=1, return_inverse=True)[1].ravel()
+    return coded.group if coded.sites is None else coded.distinct()[1]
 
 
 def _saturated(model: Model, rows: Rows, level: Codes) -> np.ndarray:

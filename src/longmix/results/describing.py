@@ -11,7 +11,7 @@ from longmix.design import Design, Spec
 from longmix.design.history import series_in
 from longmix.design.plan import needed
 from longmix.errors import counted, listing
-from longmix.families import CATEGORICAL, Family, get_family
+from longmix.families import CATEGORICAL, Family
 from longmix.likelihood.model import Model, for_each_mean
 from longmix.tables import Section, number
 
@@ -29,7 +29,7 @@ def model_facts(model: Model, gee: bool = False) -> list[tuple[str, str]]:
 
 def stated_facts(spec: Spec, gee: bool = False) -> list[tuple[str, str]]:
     """The model as it was stated."""
-    family = get_family(spec.family, spec.link, spec.zero_inflation is not None)
+    family = spec.response_family
     facts = [
         ("Formula", spec.formula),
         ("Family", f"{family.name}, {family.link.name} link"),
@@ -85,7 +85,7 @@ def design_values(design: Design) -> dict[str, Any]:
     coding = design.coding
     spec, categories = coding.spec, coding.response.categories
     return {
-        "link": get_family(spec.family, spec.link).link.name,
+        "link": spec.response_family.link.name,
         "residual": spec.residual,
         "event": categories[1] if categories and coding.support == "binomial" else None,
         "dropped_rows": design.dropped_rows,

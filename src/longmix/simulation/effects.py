@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.random import Generator
 
 from longmix.arrays import Array, Codes
-from longmix.covariance import Cholesky, Kernel, Residual
+from longmix.covariance import Cholesky, Kernel
 from longmix.design import RandomTerm, Rows, TermRows
-from longmix.likelihood.gaussian.errors import make_errors
+from longmix.likelihood.gaussian.errors import as_residual, covariance_times, make_errors
 from longmix.likelihood.model import Model
 from longmix.simulation.whitening import colour
 
@@ -51,8 +51,7 @@ class Drawn:
 def draw_effects(model: Model, rows: Rows, theta: Array, rng: Generator, count: int) -> list[Drawn]:
     """New effects for every random term, at theta of shape (1 or count, q)."""
     M, drawn = model.n_means, []
-    pieces = zip(model.coding.random, rows.random, model.terms, model.split(theta), strict=False)
-    for term, coded, block, piece in pieces:
+    for (term, block, piece), coded in zip(model.term_pieces(theta), rows.random, strict=False):
         if isinstance(block, Cholesky):
             values, level = _ordinary(term, coded, block, piece, rng, count), coded.group
         else:
@@ -81,14 +80,11 @@ def _process(
     """A latent process at its distinct sites, drawn as if it were a residual."""
     assert coded.sites is not None
     first, site = distinct_rows([coded.group, *coded.sites.position], sort=True)
-    block, n = Residual(kernel), len(first)
-    sites = Rows(pd.RangeIndex(n), np.zeros((n, 0)), residual=coded.take(first))
+    (block, sites), n = as_residual(kernel, coded.take(first)), len(first)
     values = colour(block, sites, theta, rng.standard_normal((count, n)))
     if term.constrained:
-        # Conditioning on a sum of zero takes off K1 (1'x) / (1'K1). K is its own tangent along
-        # half of every log SD.
-        errors = make_errors(block, sites).at(theta)
-        K1 = errors.tangent(kernel.is_sd[None, None] / 2, np.ones((1, 1, n)))[:, 0, 0]
+        # Conditioning on a sum of zero takes off K1 (1'x) / (1'K1).
+        K1 = covariance_times(make_errors(block, sites), kernel, theta, np.ones(n))
         _, starts, unit = np.unique(coded.group[first], return_index=True, return_inverse=True)
         sums, totals = (np.add.reduceat(x, starts, axis=1) for x in (values, K1))
         values -= K1 * (sums / totals)[:, unit]

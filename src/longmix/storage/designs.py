@@ -9,7 +9,6 @@ from longmix.design import Design, Spec, build
 from longmix.design.clocks import Clocks
 from longmix.design.table import label_text
 from longmix.errors import ModelError
-from longmix.families import get_family
 from longmix.likelihood.marginal.blocks import CutPoints, Dispersion, Inflation
 from longmix.likelihood.model import Model, residual_block, term_blocks
 from longmix.storage.absent import DesignWithoutRows, NoChunks
@@ -88,8 +87,8 @@ def restored_design(record: Record) -> Design:
 
 def model_without_rows(design: Design, record: Record) -> Model:
     """A model in the file's own scales."""
-    coding, spec, x = design.coding, design.coding.spec, record["scales"]
-    family = get_family(spec.family, spec.link, spec.zero_inflation is not None)
+    coding, x = design.coding, record["scales"]
+    family = coding.spec.response_family
     categories, scale, others = coding.response.categories, x["scale"], list[Block]()
     if "weight" in x:
         others.append(residual_block(coding, scale, x["weight"]))

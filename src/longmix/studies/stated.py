@@ -1,6 +1,7 @@
 """Coefficients and parameters by the names that a fit gives them, as a model's working values."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -30,7 +31,7 @@ def working_values(
     model: Model, coef: Any, parameters: Any, thresholds: Array | None
 ) -> tuple[Array, Array]:
     """beta and theta."""
-    free = [parameter for parameter in model.parameters if parameter.role != "threshold"]
+    free = list(compress(model.parameters, ~model.is_threshold))
     stated = {
         "coef": (_by_name("coef", coef), model.coefficient_names),
         "parameters": (_by_name("parameters", parameters), [parameter.name for parameter in free]),
@@ -53,7 +54,7 @@ def working_values(
             )
     if thresholds is not None:
         centre = model.coding.fixed.centre
-        cuts = [parameter.name for parameter in model.parameters if parameter.role == "threshold"]
+        cuts = compress(model.parameter_names, model.is_threshold)
         shifted = thresholds - (0 if centre is None else centre @ written)
         values |= dict(zip(cuts, shifted.tolist(), strict=True))
     return np.linalg.solve(model.basis, written), _theta(model, values)
@@ -108,7 +109,7 @@ def _check_names(stated: Mapping[str, tuple[Mapping[str, Any], Sequence[str]]]) 
 def _theta(model: Model, values: Mapping[str, float]) -> Array:
     with np.errstate(all="ignore"):
         theta = Chart(model, values).theta(np.zeros((1, 0)))[0]
-    for block, piece in zip(model.blocks, model.split(theta), strict=True):
+    for block, piece in model.pieces(theta):
         if not np.isfinite(piece).all():
             named = [x for x in block.parameters if x.kind != "sd"] or block.parameters
             stated = (f"{x.name} = {values[x.name]:g}" for x in named)

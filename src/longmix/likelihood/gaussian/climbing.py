@@ -57,7 +57,7 @@ class Climber:
         self.floors = floors
         self.likelihood, self.criterion, self.chart = likelihood, criterion, chart
         self.model, self.n = likelihood.model, likelihood.design.nobs
-        self._serial = np.array([parameter.role == "serial" for parameter in self.model.parameters])
+        self._serial = self.model.is_serial
         self._cheap = self.n * len(self._serial) <= _CHEAP_WORK
         self.huge = False
         """Whether there is one response, with so many rows that a Hessian is worth reusing."""

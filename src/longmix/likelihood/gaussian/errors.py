@@ -10,8 +10,12 @@ diagonal. ``at(theta)`` fixes the residual block's parameters, (B, q), and gives
   part of its Hessian that comes from E's second derivatives
 """
 
-from longmix.covariance import Residual
-from longmix.design import Rows
+import numpy as np
+import pandas as pd
+
+from longmix.arrays import Array
+from longmix.covariance import Kernel, Residual
+from longmix.design import Rows, TermRows
 from longmix.likelihood.gaussian.dense_errors import DenseErrors
 from longmix.likelihood.gaussian.markov_errors import DiagonalErrors, MarkovErrors
 
@@ -25,3 +29,17 @@ def make_errors(block: Residual, rows: Rows, dense: bool = False) -> Errors:
     if block.kernel.structure.markov and not dense:
         return MarkovErrors(block, rows)
     return DenseErrors(block, rows)
+
+
+def as_residual(kernel: Kernel, coded: TermRows) -> tuple[Residual, Rows]:
+    """A latent process at distinct sites as errors, so that their operators serve it."""
+    n = len(coded.group)
+    return Residual(kernel), Rows(pd.RangeIndex(n), np.zeros((n, 0)), residual=coded)
+
+
+def covariance_times(errors: Errors, kernel: Kernel, theta: Array, v: Array) -> Array:
+    """Kv, (B, n), for the errors of ``as_residual``.
+
+    K is its own tangent along half of every log SD, which a Markov process gives in O(n).
+    """
+    return errors.at(theta).tangent(kernel.is_sd[None, None] / 2, v[None, None])[:, 0, 0]

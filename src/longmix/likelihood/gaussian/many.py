@@ -142,7 +142,6 @@ def _batch(Y: Array, template: GaussianLikelihood, quick: bool) -> Maxima:
     step = newton_step(information[sharp], gradient[sharp])
     sharp[sharp] = np.abs(step * gradient[sharp]).sum(1) < 1e-8
     C, n = profile.C[:, :p, :p], observed.sum(1)
-    is_sd = np.array([parameter.kind == "sd" for parameter in model.parameters])
     return Maxima(
         done=usable & sharp & (theta[:, model.is_log_sd] > np.log(ROUNDING)).all(1),
         nobs=n,
@@ -150,7 +149,7 @@ def _batch(Y: Array, template: GaussianLikelihood, quick: bool) -> Maxima:
         beta=origin - scale[:, None] * profile.m[:, :p],
         scale=scale,
         theta=theta,
-        natural=model.natural(theta) * (scale[:, None] / model.scale) ** is_sd,
+        natural=model.natural(theta) * (scale[:, None] / model.scale) ** model.is_sd,
         C=C,
         slopes=profile.slopes(derivatives.sensitivity),
         information=information,

@@ -56,7 +56,7 @@ def piloted(likelihood: "GaussianLikelihood", first: Array) -> Array:
 def _is_mixture(model: Model) -> bool:
     """Whether a serial process shares the variance with a random term or a nugget."""
     assert model.residual is not None
-    serial = any(parameter.role == "serial" for parameter in model.parameters)
+    serial = bool(model.is_serial.any())
     return serial and (bool(model.terms) or model.residual.kernel.structure.allows_ties)
 
 

@@ -73,7 +73,7 @@ def _shared_otherwise(model: Model, theta: Array) -> Iterator[Array]:
     for shrunk in dict.fromkeys([tuple(terms), *((i,) for i in terms)]):
         yield _balanced(model, _rescaled(model, theta, dict.fromkeys(shrunk, 0.02)), theta)
     grown = _rescaled(model, theta, dict.fromkeys(terms, 1.5) | {len(terms): 0.8})
-    for block, place in zip(model.terms, model.slices, strict=False):
+    for block, place in model.placed_terms:
         if isinstance(block, Cholesky):
             grown[:, place] = 1.5 * block.start() + np.abs(grown[:, place]) / 2
             for piece in _rank_one(block, theta[:, place]) if block.k > 1 else ():
@@ -88,8 +88,8 @@ def _correlated_otherwise(model: Model, theta: Array, best: Array) -> Iterator[A
     last = len(model.terms)
     floor = best[:, model.is_log_sd].max(1, keepdims=True) - 2
     revived = np.where(model.is_log_sd, np.maximum(best, floor), best)
-    for i, (block, place) in enumerate(zip(model.blocks, model.slices, strict=True)):
-        serial = np.array([parameter.role == "serial" for parameter in block.parameters])
+    for i, (block, place) in enumerate(model.placed):
+        serial = model.is_serial[place]
         if not (serial.any() and isinstance(block, Kernel | Residual)):
             continue
         others = {j: 0.3 if j == last else 0.1 for j in range(last + 1) if j != i}

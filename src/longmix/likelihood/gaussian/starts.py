@@ -32,8 +32,7 @@ def moment_start(part: Part) -> Array:
             D = D[:, block.k :, block.k :]
         if places is not factors[-1]:
             rest = rest - _shrunken_fit(panels, terms[0], Z, variance)
-    pieces = zip(model.blocks, model.slices, strict=True)
-    shared = [(block, at) for block, at in pieces if isinstance(block, Kernel | Residual)]
+    shared = [(block, at) for block, at in model.placed if isinstance(block, Kernel | Residual)]
     log_sd = np.log(variance / len(shared))[:, None] / 2
     for process, place in shared:
         strength = 0.4 if process is part.residual else 0.7

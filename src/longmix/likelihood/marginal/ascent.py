@@ -99,7 +99,7 @@ def on_boundary(climber: Climber, found: Summit) -> Summit:
         return found
     point, model = found.point.copy(), climber.model
     theta, bends = point[climber.lead :], np.abs(np.diag(found.hessian))[climber.lead :]
-    for block, place in zip(model.terms, model.slices, strict=False):
+    for block, place in model.placed_terms:
         piece, bend = theta[place], bends[place]
         if isinstance(block, Cholesky):
             piece[(np.abs(piece) < 0.02) & (bend * piece**2 < 1e-5)] = 0

@@ -30,8 +30,7 @@ def other_predictors(model: Model, rows: Rows, theta: Array) -> list[Array]:
 
 
 def _predictor_blocks(model: Model) -> list[tuple[PredictorBlock, slice]]:
-    pieces = zip(model.blocks, model.slices, strict=True)
-    return [(block, place) for block, place in pieces if isinstance(block, PredictorBlock)]
+    return [(block, place) for block, place in model.placed if isinstance(block, PredictorBlock)]
 
 
 class RowModel:
@@ -127,6 +126,10 @@ class Density:
         """The other terms. They broadcast against the rows, and may be a plain number."""
         family, data = self.rows.family, self.rows.data
         return family.weigh(data, Jet.of(family.normaliser(data, *self.others)))
+
+    def log_density(self, eta: Array) -> Array:
+        """The whole log density of each row at eta, (M, ...)."""
+        return self.kernel(eta).value + self.normaliser.value
 
     def tensor(self, kernel: Jet, order: int, *others: int) -> Array:
         """All derivatives of one order in the means, (M, ..., M, ...), and once in each other."""

@@ -52,8 +52,10 @@ def without_maximum(likelihood: "MarginalLikelihood", estimate: Estimate) -> str
         return _exact_fit(name) if sharpness > _NO_NOISE and not held else None
     if not (model.terms and model.family.support in CHANCES) or estimate.constraint != Constraint():
         return None
-    pieces = zip(model.terms, model.split(theta), strict=False)
-    sizes = [float(np.linalg.norm(x)) if isinstance(block, Cholesky) else 0 for block, x in pieces]
+    pieces = model.term_pieces(theta)
+    sizes = [
+        float(np.linalg.norm(x)) if isinstance(block, Cholesky) else 0 for _, block, x in pieces
+    ]
     # Laplace's approximation, and a fixed number of nodes, have finite maxima of their own. Far
     # enough out they have many, which mean nothing.
     if max(sizes) < (_OVERWHELMING if len(likelihood.ladder) > 1 else _BEYOND_NODES):
@@ -77,7 +79,7 @@ def _foreseen(rows: Rows, model: Model, x: Array) -> bool:
 
     effects = LaplaceIntegrator(rows, model).conditional(x).predictor(rows, variance=False)[0]
     density = RowModel(model, replace(rows, weights=None)).at(x)
-    logs = density.kernel(density.fixed + effects).value + density.normaliser.value
+    logs = density.log_density(density.fixed + effects)
     return bool((logs > np.log(0.5)).all())
 
 
@@ -125,9 +127,7 @@ def poor_laplace(likelihood: "MarginalLikelihood", theta: Array) -> list[str]:
         return []
     counts = model.family.support == "count"
     evidence = 4 * seen.mean * seen.weight if counts else likelihood.design.nobs * seen.mean_trials
-    for block, term, piece in zip(
-        model.terms, model.coding.random, model.split(theta), strict=False
-    ):
+    for term, block, piece in model.term_pieces(theta):
         if isinstance(block, Cholesky):
             sd, effects = np.linalg.norm(piece), len(term.columns.names)
         else:

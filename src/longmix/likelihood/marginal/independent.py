@@ -59,7 +59,7 @@ def _values(rows: RowModel, points: Array) -> Array:
     found = []
     for batch in np.array_split(points, min(len(points), 1 + len(points) * rows.cells // _ROWS)):
         density = rows.at(batch)
-        found.append(-(density.kernel(density.fixed).value + density.normaliser.value).sum(-1))
+        found.append(-density.log_density(density.fixed).sum(-1))
     return np.concatenate(found)
 
 

@@ -104,7 +104,7 @@ class Rivals:
 
         In a small sample the last few rows there may be unusual, and a step then fits them best.
         """
-        for block, place in zip(self.model.blocks, self.model.slices, strict=True):
+        for block, place in self.model.placed:
             if not isinstance(block, Regression) or self.model.family.support != "count":
                 continue
             ones, *axes = np.eye(block.size) * (-1 if isinstance(block, Inflation) else 1)
@@ -132,7 +132,7 @@ def inward(climber: Climber, found: Summit, terms: bool) -> Iterator[Array]:
 
 def _inside(climber: Climber, x: Array, terms: bool) -> Array:
     inside, stuck = x.copy(), _stuck(climber, x)
-    for block, place in zip(climber.model.blocks, climber.model.slices, strict=True):
+    for block, place in climber.model.placed:
         at_limit = any(parameter.name in stuck for parameter in block.parameters)
         if at_limit and (terms or not isinstance(block, Cholesky)):
             inside[climber.surface.lead :][place] = block.start()
@@ -187,7 +187,7 @@ def quieter(model: Model, x: Array) -> Array:
 def _resized(model: Model, x: Array, size: float, strength: float = 0.5) -> Array:
     """x with its effects' SDs multiplied, and serial correlations of about ``strength``."""
     other = x.copy()
-    for block, piece in zip(model.terms, model.split(other[len(model.basis) :]), strict=False):
+    for _, block, piece in model.term_pieces(other[len(model.basis) :]):
         if isinstance(block, Cholesky):
             piece *= size
         else:

@@ -62,8 +62,7 @@ def _spread(rows: Rows, counted: bool, mean: float) -> tuple[float, float, float
 
 
 def build_model(design: Design, seen: Outline) -> Model:
-    coding, spec = design.coding, design.coding.spec
-    family = get_family(spec.family, spec.link, spec.zero_inflation is not None)
+    coding, family = design.coding, design.coding.spec.response_family
     check_pairings(design, family, seen)
     if seen.lowest >= 0:
         family = family.for_positive_responses()

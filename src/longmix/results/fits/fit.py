@@ -1,5 +1,6 @@
 """The result of ``lx.fit``."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -70,13 +71,10 @@ class Fit(Profiling, Predicting[FitState], Effects, Output[FitState]):
         A parameter that is held, or on a boundary, has no SE.
         """
         values, se = natural_parameters(self._estimate)
-        parameters = self._model.parameters
-        variance = (
-            np.where([parameter.kind == "sd" for parameter in parameters], values, np.nan) ** 2
-        )
-        shown = [j for j, parameter in enumerate(parameters) if parameter.role != "threshold"]
+        model, shown = self._model, ~self._model.is_threshold
+        variance = np.where(model.is_sd, values, np.nan) ** 2
         columns = {"estimate": values[shown], "se": se[shown], "variance": variance[shown]}
-        return noted(columns, index=[parameters[j].name for j in shown])
+        return noted(columns, index=list(compress(model.parameter_names, shown)))
 
     @property
     def icc(self) -> pd.Series:

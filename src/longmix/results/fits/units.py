@@ -150,8 +150,7 @@ def _differs(how: str) -> ModelError:
 def random_covariances(model: Model, theta: Array) -> dict[str, Table]:
     """For each factor, the block-diagonal covariance of all its terms' effects."""
     blocks: dict[str, list[Table]] = {}
-    pieces = model.split(theta)
-    for term, block, piece in zip(model.coding.random, model.terms, pieces, strict=False):
+    for term, block, piece in model.term_pieces(theta):
         if isinstance(block, Cholesky):
             matrix = Table(block.written(piece[None])[0], block.effects, block.effects)
         else:
