@@ -10,7 +10,6 @@ import pandas as pd
 
 from longmix.arrays import Array, Mask, slices
 from longmix.design import Design, Rows
-from longmix.design.source import select
 from longmix.design.table import Table, inputs
 from longmix.errors import ModelError
 from longmix.estimands.grids import Grid, Grids, product
@@ -24,6 +23,10 @@ _ROWS = 2**16
 _CELLS = 2**19
 # A slope is a central difference over this share of the variable's range.
 _SLOPE_STEP = 1e-5
+
+
+def usual_average(model: Model) -> str:
+    return "equal" if model.family.support == "real" else "observed"
 
 
 class MarginalMeans:
@@ -44,7 +47,7 @@ class MarginalMeans:
         trend: str | None = None,
     ) -> None:
         if average is None:
-            average = "equal" if model.family.support == "real" else "observed"
+            average = usual_average(model)
         self.model, self.coding = model, without_sites(design.coding)
         self.request = read_request(design.coding, specification, at, average, level, trend)
         self.grids = Grids(design, self.request)
@@ -76,19 +79,24 @@ class MarginalMeans:
             total = total + factor * np.concatenate(parts, axis=2)
         return self._checked(np.swapaxes(total, 0, 1).reshape(len(beta), -1))
 
-    def linearised(self, beta: Array, theta: Array) -> tuple[Array, Array]:
-        """The means at one point, and their Jacobian in beta, or in (beta, theta)."""
-        value, jacobian = np.zeros((2, 1))
+    def linearised(self, beta: Array, theta: Array) -> tuple[Array, Array, Array]:
+        """The means at one point, their Jacobian in beta or (beta, theta), and their rows of X."""
+        totals, weights = [np.zeros(1)] * 3, self._grid.weights
         for shift, factor in self._shifts():
             parts = []
             for rows in self._batches(shift):
                 eta = fixed_predictor(self.model, rows, beta[None])[:, 0]
                 found = linearise(self.model, rows, eta, theta, self.request.level)
-                parts.append(found.averaged(rows.X, self._grid.weights))
-            value = value + factor * np.concatenate([part[0] for part in parts], axis=1)
-            jacobian = jacobian + factor * np.concatenate([part[1] for part in parts], axis=1)
-        value = self._checked(np.ravel(value))
-        return value, np.reshape(jacobian, (len(value), -1))
+                X = (
+                    rows.X.T.reshape(rows.X.shape[1], rows.n // len(weights), len(weights))
+                    @ weights
+                )
+                parts.append((*found.averaged(rows.X, weights), X))
+            joined = (np.concatenate(own, axis=1) for own in zip(*parts, strict=True))
+            totals = [total + factor * own for total, own in zip(totals, joined, strict=True)]
+        value, jacobian, X = totals
+        X = np.tile(X.T, (len(value), self.model.n_means))
+        return self._checked(np.ravel(value)), np.reshape(jacobian, (len(X), -1)), X
 
     def estimable(self, weights: Array, linear: bool = True) -> Mask:
         """Which contrasts, (k, cells in a group), the data can estimate in each group: (groups, k).
@@ -128,7 +136,7 @@ class MarginalMeans:
 
     def _shifted(self, table: pd.DataFrame, trend: str, shift: float) -> pd.DataFrame:
         """Comparisons keep their unshifted values, so that no difference spans a step."""
-        read, moved = Table.read(select(table, list(table))), {}
+        read, moved = Table.of(table, list(table)), {}
         for node in (x for factor in self.coding.plan.predictors() for x in factor.walk()):
             if node.compares and all(x.text in table for x in inputs([node])):
                 moved[node.text] = read.column(node, self.coding.learnt).values

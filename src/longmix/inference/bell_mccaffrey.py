@@ -103,7 +103,9 @@ class BellMcCaffrey(Rule):
         own, outer = add_up(self.chunks.map(_joint_variances, L))
         M = outer.reshape(k, -1, k, len(self.root))
         eta = k * (k + 1) / (own + np.vdot(M, M) + np.einsum("satb,sbta->", M, M))
-        return (eta - r + 1, (eta - r + 1) / eta) if eta > r - 1 + 1e-6 else (np.nan, np.nan)
+        if r > self.most or not eta > r - 1 + 1e-6:
+            return np.nan, np.nan
+        return eta - r + 1, (eta - r + 1) / eta
 
     @cached_property
     def product_roots(self) -> list[Array]:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longmix.arrays import Array, Codes, Mask
+from longmix.arrays import Array, Codes, Mask, variances_of
+from longmix.covariance import semidefinite_root
 from longmix.design import Coding, Design, Factor, Rows
 from longmix.inference.columns import written_columns
-from longmix.inference.nesting import codes, factors
+from longmix.inference.nesting import codes, factors, holder
 from longmix.inference.wald import Rule
 from longmix.likelihood.model import Model
 from longmix.linalg.indexing import residuals_within
@@ -37,12 +38,29 @@ class Counted(Rule):
     def joint(self, L: Array) -> tuple[float, float]:
         return self.single(L).min(), 1.0
 
+    def curved(self, L: Array, linear: Array, covariance: Array) -> Array:
+        """The df of ``linear``, or fewer if a level that it leaves out adds much of the variance.
+
+        Through the link, a contrast within sites depends a little on the intercept and on theta,
+        and their df alone would leave it no power. From the level with most df on, each is given
+        the further variance that its estimates explain, and the df are pooled by Satterthwaite.
+        """
+        P, root = len(self.dfs), semidefinite_root(np.nan_to_num(covariance))
+        dfs = np.append(self.dfs, np.full(len(root) - P, self.others))
+        written = np.vstack([np.linalg.solve(self.directions, root[:P]), root[P:]])
+        written /= np.maximum(np.linalg.norm(written, axis=1, keepdims=True), 1e-300)
+        levels, own = np.unique(dfs)[::-1], L @ root
+        spans = (np.linalg.pinv(written[dfs >= df], 1e-10) @ written[dfs >= df] for df in levels)
+        added = np.diff([variances_of(own, span) for span in spans], axis=0, prepend=0)
+        pooled = np.fmin(added.sum(0) ** 2 / (1 / levels @ added**2), levels[0])
+        return np.clip(pooled, self.single(L), np.maximum(self.single(linear), self.single(L)))
+
 
 def counted(model: Model, design: Design, containment: bool) -> Counted:
-    """The rule for nested factors.
+    """The rule for factors that all lie within the first.
 
     A column belongs to the outermost level within whose units it is constant, and a level's df
-    are its units, less those of the level above and its own columns.
+    are its units, less its own columns and the units of the nearest level that holds it.
     """
     coding, n = model.coding, design.responses
     levels = [factor for factor in factors(coding) if 1 < factor.size < n]
@@ -53,12 +71,13 @@ def counted(model: Model, design: Design, containment: bool) -> Counted:
     ones = np.append(True, [name == "Intercept" for name in coding.fixed.names]).astype(bool)
     level = _outermost([_spanned(design, A, factor, False) for factor in levels], p + 1)
     above = len(written) > p or ones[1:].any()
-    dfs = np.diff([above, *(factor.size for factor in levels), n]).astype(float)
-    dfs -= np.bincount(level[~ones], minlength=len(dfs))
-    for place in range(len(dfs)):
+    sizes = np.array([*(factor.size for factor in levels), n, above], float)
+    holders = [*(holder(design, levels[: i + 1]) for i in range(len(levels))), len(levels) - 1]
+    dfs = sizes[:-1] - sizes[holders] - np.bincount(level[~ones], minlength=len(holders))
+    for place, outer in enumerate(holders):
         # A level with no df of its own borrows them from the comparisons one level up.
         if dfs[place] < 1:
-            dfs[place] = dfs[place - 1] if place else 1
+            dfs[place] = dfs[outer] if place else 1
     between, level[ones] = level.copy(), len(levels)
     if containment:
         own = [

@@ -34,7 +34,7 @@ def are_independent(estimate: Estimate, factor: Factor | None) -> bool:
         return not factors(coding)
     tied = any(term.ties_levels for term in coding.random)
     outermost = ordered[0].size == factor.size
-    return outermost and not tied and not crossed_pair(estimate.design, chain=False)
+    return outermost and not tied and not crossed_pair(estimate.design)
 
 
 def one_step(estimate: Estimate, factor: Factor | None) -> Influence:

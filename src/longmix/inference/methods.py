@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from longmix.design import Factor
-from longmix.errors import ModelError, check_choice
+from longmix.errors import ModelError, checked_choice
 from longmix.inference.counting import counted
 from longmix.inference.kenward_roger import kenward_roger
 from longmix.inference.nesting import crossed_pair, factors
@@ -25,18 +25,18 @@ _WHY_ADJUSTED = (
 )
 
 
-def checked_methods(df: str | None, vcov: str | None, usual_vcov: str) -> tuple[str | None, str]:
+def checked_methods(df: str | None, vcov: str | None, usual: str) -> tuple[str | None, str]:
     """A user's ``df=`` and ``vcov=`` in their standard spelling."""
-    df, vcov = (x.lower().replace("_", "-") if isinstance(x, str) else x for x in (df, vcov))
-    vcov = usual_vcov if vcov is None else vcov
-    check_choice("vcov", vcov, ("model", *SANDWICHES))
-    if df is not None:
-        check_choice("df", df, DF_METHODS)
-    return df, vcov
+    vcov = checked_choice("vcov", usual if vcov is None else vcov, ("model", *SANDWICHES))
+    return None if df is None else checked_choice("df", df, DF_METHODS), vcov
+
+
+def usual_vcov(estimate: Estimate) -> str:
+    return "cr2" if estimate.method == "gee" else "model"
 
 
 def wald_for(estimate: Estimate, df: str | None = None, vcov: str | None = None) -> Wald:
-    df, vcov = checked_methods(df, vcov, "cr2" if estimate.method == "gee" else "model")
+    df, vcov = checked_methods(df, vcov, usual_vcov(estimate))
     with np.errstate(all="ignore"):
         if vcov in SANDWICHES:
             return _robust(estimate, df, vcov)
@@ -67,7 +67,7 @@ def _default_df(estimate: Estimate) -> str:
     if not factors(model.coding):
         return "asymptotic" if model.family.discrete else "containment"
     shared = factors(model.coding)[0].size == 1
-    return "asymptotic" if shared or crossed_pair(design, chain=True) else "containment"
+    return "asymptotic" if shared or crossed_pair(design) else "containment"
 
 
 def _model_based(estimate: Estimate, df: str) -> Wald:
@@ -103,7 +103,7 @@ def _counting(estimate: Estimate, df: str) -> tuple[Rule, str, str]:
     if df == "asymptotic":
         done = "Tests and intervals were asymptotic: normal and chi-square."
         return Constant(), ASYMPTOTIC_NOTE, done
-    if pair := crossed_pair(estimate.design, chain=True):
+    if pair := crossed_pair(estimate.design):
         raise ModelError(
             f"df={df!r} counts nested units, but {pair[0].name} and {pair[1].name} are crossed. "
             f"Use df={_default_df(estimate)!r}."
@@ -159,7 +159,7 @@ def _clusters(estimate: Estimate, vcov: str) -> Factor | None:
     shared = [term.text for term in coding.random if term.ties_levels]
     if ordered[0].size == 1 or shared:
         cause = f"{shared[0] if shared else 'one series or latent effect'} ties all rows together"
-    elif pair := crossed_pair(estimate.design, chain=False):
+    elif pair := crossed_pair(estimate.design):
         cause = f"{pair[0].name} and {pair[1].name} are crossed"
     else:
         return ordered[0]

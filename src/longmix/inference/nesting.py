@@ -1,7 +1,5 @@
 """How a design's grouping factors lie within one another."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from longmix.arrays import Codes
@@ -26,14 +24,22 @@ def codes(rows: Rows, coding: Coding, factor: Factor | None) -> Codes:
     )
 
 
-def crossed_pair(design: Design, chain: bool) -> tuple[Factor, Factor] | None:
-    """Two factors that keep the first from holding all others or, in a ``chain``, each the next."""
+def crossed_pair(design: Design) -> tuple[Factor, Factor] | None:
+    """The first factor and another that it does not hold, if there is one."""
     ordered = factors(design.coding)
-    pairs = pairwise(ordered) if chain else ((ordered[0], inner) for inner in ordered[1:])
-    for outer, inner in pairs:
-        if not all(design.parts.map(_nested, design.coding, outer, inner)):
-            return outer, inner
-    return None
+    loose = (inner for inner in ordered[1:] if not _holds(design, ordered[0], inner))
+    return next(((ordered[0], inner) for inner in loose), None)
+
+
+def holder(design: Design, ordered: list[Factor]) -> int:
+    """The place of the nearest factor that holds the last, given that the first does; or -1."""
+    nearer = reversed(range(1, len(ordered) - 1))
+    held = (place for place in nearer if _holds(design, ordered[place], ordered[-1]))
+    return next(held, 0 if len(ordered) > 1 else -1)
+
+
+def _holds(design: Design, outer: Factor, inner: Factor) -> bool:
+    return all(design.parts.map(_nested, design.coding, outer, inner))
 
 
 def _nested(rows: Rows, coding: Coding, outer: Factor, inner: Factor) -> bool:

@@ -24,6 +24,10 @@ class Rule(Protocol):
     def joint(self, L: Array) -> tuple[float, float]:
         """For two or more independent rows together, and a factor for their F statistic."""
 
+    def curved(self, L: Array, linear: Array, covariance: Array) -> Array:
+        """``single`` for the gradients of contrasts, which on the link's scale are ``linear``."""
+        return self.single(L)
+
 
 @dataclass(frozen=True)
 class Constant(Rule):
@@ -82,12 +86,15 @@ class Wald:
         variances = variances_of(L, self._matching(L))
         return np.sqrt(np.where(variances < 0, np.nan, variances))
 
-    def df(self, L: Array) -> Array:
-        """The df of each row; NaN for a row with a NaN."""
+    def df(self, L: Array, linear: Array | None = None) -> Array:
+        """The df of each row; NaN for a row with a NaN. ``linear`` is as in ``Rule.curved``."""
         finite = np.isfinite(L).all(1)
         found = np.full(len(L), np.nan)
         with np.errstate(all="ignore"):
-            found[finite] = self.rule.single(L[finite])
+            if linear is None:
+                found[finite] = self.rule.single(L[finite])
+            else:
+                found[finite] = self.rule.curved(L[finite], linear[finite], self._matching(L))
         return found
 
     def joint_df(self, L: Array) -> tuple[float, float]:

@@ -3,14 +3,15 @@
 import numpy as np
 
 from longmix.arrays import Array
-from longmix.errors import ModelError, check_choice
+from longmix.errors import ModelError, checked_choice
 from longmix.estimands.means import MarginalMeans
+from longmix.estimands.response import is_linear
 from longmix.families import LINKS
 from longmix.inference.multiplicity import ADJUSTMENTS, adjusted
+from longmix.inference.prediction import bounds, mean_scale
 from longmix.inference.tails import t_quantile
 from longmix.inference.wald import Wald
 from longmix.results.means.base import Comparison, Means, check_positive
-from longmix.results.prediction_tables import bounds, mean_scale
 
 _DEFAULTS = {"pairwise": "tukey", "control": "dunnett", "weights": "none"}
 
@@ -23,11 +24,13 @@ class EstimatedMeans(Means):
     def __init__(self, means: MarginalMeans, wald: Wald, conf_level: float) -> None:
         super().__init__(means, conf_level)
         self._wald = wald
-        self._values, self._jacobian = means.linearised(wald.estimate.beta, wald.estimate.theta)
+        self._values, self._jacobian, self._X = means.linearised(
+            wald.estimate.beta, wald.estimate.theta
+        )
 
     def _mean_columns(self) -> tuple[dict[str, Array], list[str]]:
         values, level = self._values, self._conf_level
-        se, df = self._wald.se(self._jacobian), self._wald.df(self._jacobian)
+        se, df = self._wald.se(self._jacobian), self._df(self._jacobian, self._X)
         scale = LINKS["identity"] if self._means.request.trend else mean_scale(self._means.model)
         lower, upper = bounds(scale, values, se * t_quantile((1 + level) / 2, df))
         columns = {"estimate": values, "se": se, "df": df, "lower": lower, "upper": upper}
@@ -37,7 +40,10 @@ class EstimatedMeans(Means):
     def _contrast_columns(self, comparison: Comparison) -> tuple[dict[str, Array], list[str]]:
         method, (estimate, L) = _adjustment(comparison), self._linearised(comparison)
         flat = L.reshape(estimate.size, -1)
-        se, df = (rule(flat).reshape(estimate.shape) for rule in (self._wald.se, self._wald.df))
+        weights, P = comparison.contrasts.weights, self._X.shape[1]
+        linear = weights @ self._X.reshape(len(estimate), weights.shape[1], P)
+        se = self._wald.se(flat).reshape(estimate.shape)
+        df = self._df(flat, linear.reshape(estimate.size, P)).reshape(estimate.shape)
         tested = comparison.estimable & (se > 0) & (df > 0)
         statistic = np.where(tested, (estimate - comparison.null) / se, np.nan)
         p, critical = self._adjusted(comparison, method, statistic, df, L)
@@ -48,12 +54,14 @@ class EstimatedMeans(Means):
             estimate, lower, upper = np.exp([estimate, lower, upper])
             se = se * estimate
         elif self._probabilities:
-            weights = comparison.contrasts.weights
             lower = np.maximum(lower, np.minimum(weights, 0).sum(1))
             upper = np.minimum(upper, np.maximum(weights, 0).sum(1))
         columns = {"estimate": estimate, "se": se, "df": df, "statistic": statistic, "p": p}
         notes = [_hypothesis(comparison), self._family(comparison, method, tested.sum(1).max())]
         return columns | {"lower": lower, "upper": upper}, [*notes, self._wald.description]
+
+    def _df(self, L: Array, linear: Array) -> Array:
+        return self._wald.df(L, None if is_linear(self._means.model) else linear)
 
     def _linearised(self, comparison: Comparison) -> tuple[Array, Array]:
         """The weighted sums, (groups, k), and their gradients."""
@@ -114,8 +122,7 @@ def _adjustment(comparison: Comparison) -> str:
     kind, adjust = comparison.contrasts.kind, comparison.adjust
     if adjust is None:
         return _DEFAULTS[kind]
-    adjust = adjust.lower() if isinstance(adjust, str) else adjust
-    check_choice("adjust", adjust, ADJUSTMENTS)
+    adjust = checked_choice("adjust", adjust, ADJUSTMENTS)
     if adjust == "tukey" and kind != "pairwise":
         raise ModelError(
             'adjust="tukey" is for all pairs. For other contrasts, "dunnett" uses their own '

@@ -14,6 +14,7 @@ from longmix.estimands import residuals as kinds
 from longmix.estimands.moments import marginal_moments
 from longmix.exploration.moments import pairwise_moments
 from longmix.inference.nesting import crossed_pair, factors
+from longmix.linalg.indexing import run_starts
 from longmix.plots import checks, dependence
 from longmix.plots.style import Scale
 from longmix.results.fits.state import GeeState
@@ -23,7 +24,7 @@ from longmix.results.pictures.point import on_rows
 _SIMULATED_ROWS, _DRAWS = 5_000, 1_000
 # Covariance matrices are formed for this many runs of a unit's rows at most, and this many entries.
 _MOST_RUNS, _MOST_ENTRIES, _LONGEST_RUN, _MOST_LAGS = 400, 1_000_000, 100, 20
-_FEWEST_PAIRS, _FEW_UNITS = 5, 10
+_FEW_UNITS = 10
 
 
 class _Residuals(NamedTuple):
@@ -177,7 +178,7 @@ def _lagged(course: Course) -> tuple[pd.DataFrame, str]:
     unit, order = course.units[0], course.order
     runs, sample = _runs(order, unit, _LONGEST_RUN if course.model.residual else _MOST_LAGS)
     shared = any(factor.size == 1 for factor in factors(course.coding)) and unit.any()
-    if course.model.terms and (shared or crossed_pair(course.design, chain=False)):
+    if course.model.terms and (shared or crossed_pair(course.design)):
         values = _standardised(course)[0]
         series = [values[places] for places in runs]
         note = "Autocorrelation is of residuals from the fitted effects, which pull it below zero"
@@ -185,15 +186,7 @@ def _lagged(course: Course) -> tuple[pd.DataFrame, str]:
         whose = "working" if course.is_gee else "model's whole"
         series = list(_whitened(course, runs))
         note = f"Autocorrelation is what the {whose} covariance leaves"
-    z = np.full((len(runs), max(map(len, runs))), np.nan)
-    for row, values in zip(z, series, strict=True):
-        row[: len(values)] = values
-    z, found = np.where(np.isfinite(z), z, np.nan), {}
-    for lag in range(1, min(z.shape[1], _MOST_LAGS + 1)):
-        a, b = z[:, :-lag], z[:, lag:]
-        a, b = a[np.isfinite(a * b)], b[np.isfinite(a * b)]
-        if len(a) >= _FEWEST_PAIRS and (size := np.sqrt((a @ a) * (b @ b))) > 0:
-            found[lag] = (a @ b / size, 1.96 * np.linalg.norm(a * b) / size)
+    found = kinds.autocorrelations(series, _MOST_LAGS)
     if sample:
         note += f", in a sample of {sum(map(len, runs)):,} rows"
     table = pd.DataFrame.from_dict(found, "index", columns=["correlation", "reach"])
@@ -233,7 +226,7 @@ def _where(course: Course) -> str:
 
 def _runs(order: Codes, unit: Codes, longest: int) -> tuple[list[Codes], bool]:
     """Rows in ``order``, cut at each unit and at ``longest``, and whether those are a sample."""
-    starts = np.flatnonzero(np.diff(unit[order], prepend=-1))
+    starts = run_starts(unit[order])
     within = np.arange(len(order)) - np.repeat(starts, np.diff(starts, append=len(order)))
     starts = np.flatnonzero(within % longest == 0)
     sizes = np.diff(starts, append=len(order))
