@@ -16,6 +16,19 @@ _SMALL_PRODUCT = 10**6
 _SHORTEST_PIECE = 1700
 
 
+def as_floats(values: Any) -> Array | None:
+    """A user's numbers as an array; None if they are anything else."""
+    try:
+        return np.asarray(values, float)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def central_shares(conf_level: float) -> Array:
+    """The probabilities below the two ends of a central interval."""
+    return np.array([1 - conf_level, 1 + conf_level]) / 2
+
+
 def slices(n: int, step: int) -> Iterator[slice]:
     """Slices that cover n items, ``step`` at a time but at least one. The last may end past n."""
     step = max(step, 1)

@@ -75,6 +75,13 @@ def check_choice(argument: str, value: object, choices: Iterable[object]) -> Non
         raise ModelError(f"{argument}={value!r} is not known. {suggestion(value, known)}")
 
 
+def checked_choice(argument: str, value: object, choices: Iterable[str]) -> str:
+    """One of ``choices``, typed in any case and perhaps with _ for -, in its standard spelling."""
+    spelt = value.lower().replace("_", "-") if isinstance(value, str) else value
+    check_choice(argument, spelt, choices)
+    return str(spelt)
+
+
 def check_count(argument: str, value: object, most: int | None = None) -> int:
     """``value`` as an int, if it is a whole number from 1 to ``most``."""
     count = int(value) if isinstance(value, Integral) and not isinstance(value, bool) else 0

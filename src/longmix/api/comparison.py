@@ -4,7 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from longmix.api.fitting import fit
-from longmix.errors import ConvergenceError, IdentifiabilityError, ModelError, check_choice, listing
+from longmix.errors import (
+    ConvergenceError,
+    IdentifiabilityError,
+    ModelError,
+    check_choice,
+    checked_choice,
+    listing,
+)
 from longmix.inference.bootstrap import check_replicates
 from longmix.inference.ratios import TESTS
 from longmix.parallel import check_jobs
@@ -46,8 +53,7 @@ def compare(
         ``lx.fit``'s, to go with a formula and data.
     """
     if test is not None:
-        test = test.lower().replace("_", "-") if isinstance(test, str) else test
-        check_choice("test", test, TESTS)
+        test = checked_choice("test", test, TESTS)
     check_replicates(n)
     check_jobs(n_jobs)
     rng = generator(seed)
@@ -79,8 +85,7 @@ def _criteria(results: list[Any], labels: list[str], rank: str | None) -> Table:
         table, choices = compare_posteriors(results, labels), ["waic", "dic", "loo"]
     if rank is None:
         return table
-    rank = rank.lower() if isinstance(rank, str) else rank
-    check_choice("rank", rank, choices)
+    rank = checked_choice("rank", rank, choices)
     return ranked(table, rank)
 
 

@@ -13,6 +13,7 @@ from longmix.covariance.blocks import Kind
 from longmix.covariance.cholesky import semidefinite_root
 from longmix.covariance.occasions import Sites
 from longmix.covariance.structure import Structure
+from longmix.covariance.triangles import places_below
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,8 +82,7 @@ class Unstructured(Tabulated):
 
     @cached_property
     def _below(self) -> tuple[Codes, Codes]:
-        column, row = np.triu_indices(self.m, 1)
-        return row, column
+        return places_below(self.m)
 
     def names(self) -> list[tuple[str, str, Kind]]:
         return self._pairs(*self._below[::-1])

@@ -32,7 +32,7 @@ from longmix.design.response import coded_weights, constant_response
 from longmix.design.source import Source, column_names, select
 from longmix.design.structures import checked_structure
 from longmix.design.summaries import check_whole_units, tally
-from longmix.design.table import LARGEST, Learnt, Table, inputs, name_of
+from longmix.design.table import LARGEST, Learnt, Table, inputs, name_of, row_count
 from longmix.errors import DataError, FormulaError, LongmixWarning, ModelError, listing
 from longmix.formula import Node
 from longmix.formula.functions import HISTORIES
@@ -212,7 +212,7 @@ def _design(
     clocks: Clocks,
     bases: Learnt | None = None,
 ) -> tuple[Design, Chunks[Table]]:
-    total = sum(whole.map(_size))
+    total = sum(whole.map(row_count))
     if not total:
         raise DataError("The data has no rows.")
     check_units(whole, plan, nodes)
@@ -221,7 +221,7 @@ def _design(
         learnt = {**learnt, node.text: learn_history(whole, node, learnt)}
         whole = whole.transform(with_history, node, learnt)
     tables = whole.transform(complete, plan, learnt, _roots(plan), True)
-    sizes = tables.map(_size)
+    sizes = tables.map(row_count)
     n = sum(sizes)
     if not n:
         raise _nothing_left(whole, plan)
@@ -263,10 +263,6 @@ def _total_weight(rows: Rows) -> float:
     return rows.n if rows.weights is None else float(rows.weights.sum())
 
 
-def _size(table: Table) -> int:
-    return table.n
-
-
 def _kept(table: Table) -> Codes | None:
     return table.kept
 
@@ -288,8 +284,8 @@ def _nothing_left(whole: Chunks[Table], plan: Plan) -> DataError:
     ]
     cause = listing(causes, 5) or "all have a weight, or a number of trials, of zero"
     return DataError(
-        f"None of the {sum(whole.map(_size)):,} rows can be used: {cause}. Fill in the data, or "
-        "take the column out of the model."
+        f"None of the {sum(whole.map(row_count)):,} rows can be used: {cause}. Fill in the data, "
+        "or take the column out of the model."
     )
 
 

@@ -64,11 +64,15 @@ class Coding:
         return max(self.factors.values(), key=lambda factor: factor.size, default=None)
 
     @property
+    def withins(self) -> list[Within | None]:
+        """Each random term's structure, and then the residual's."""
+        return [*(term.within for term in self.random), self.residual]
+
+    @property
     def named_units(self) -> str | None:
         """Units whose labels parameters carry, such as id in y ~ factor(id) with ar1(t | id)."""
-        withins = [self.residual, *(term.within for term in self.random)]
         named = {name: len(x.levels) for name, x in self.variables.items() if x.levels}
-        named |= {within.by: len(within.by_labels) for within in withins if within and within.by}
+        named |= {x.by: len(x.by_labels) for x in self.withins if x and x.by}
         units = [self.unit.columns] if self.unit else []
         # No formula tells id in id:week from site in site:id, but their names do.
         units += [tuple(filter(names_identifier, x.columns)) for x in self.factors.values()]

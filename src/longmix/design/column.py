@@ -36,6 +36,14 @@ class Column:
         missing = None if self.missing is None else any_of(self.missing[rows])
         return Column(self.kind, self.values[rows], missing, self.levels)
 
+    def present(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Of values for each row, those where this column is not missing."""
+        return values if self.missing is None else values[~self.missing]
+
+    def blanked(self, values: Array) -> Array:
+        """Values for each row, with NaN where this column is missing."""
+        return values if self.missing is None else np.where(self.missing, np.nan, values)
+
     def numbers(self, name: str) -> Array:
         """The values as floats. Dates and durations count in days."""
         if self.levels is not None and len(self.levels):
@@ -55,8 +63,7 @@ class Column:
         """The same column with ``levels``. Whole numbers are integers, and dates ISO text."""
         if self.levels is not None:
             return self
-        present = self.values if self.missing is None else self.values[~self.missing]
-        codes, levels = sorted_codes(present)
+        codes, levels = sorted_codes(self.present(self.values))
         if self.missing is not None:
             codes, known = np.zeros(len(self.values), np.intp), codes
             codes[~self.missing] = known
@@ -78,8 +85,7 @@ class Column:
     def counts(self) -> Codes:
         """The number of rows at each level."""
         assert self.levels is not None
-        codes = self.values if self.missing is None else self.values[~self.missing]
-        return np.bincount(codes, minlength=len(self.levels))
+        return np.bincount(self.present(self.values), minlength=len(self.levels))
 
 
 def as_labels(values: NDArray[Any]) -> NDArray[Any]:

@@ -17,7 +17,7 @@ from longmix.design.axes import (
 from longmix.design.column import Column, any_of
 from longmix.design.plan import names_in, needed
 from longmix.design.records import Axis
-from longmix.design.source import Source, select
+from longmix.design.source import Source
 from longmix.design.summaries import holds_dates, is_categorical
 from longmix.design.table import Learnt, Table, label_text, name_of, places
 from longmix.errors import DataError, counted, listing
@@ -38,7 +38,7 @@ def rows_of_units(
     wanted = np.zeros(len(frame), bool)
     for unit in series:
         names = names_in(needed(list(unit)))
-        own, asked = (Table.read(select(x, names)).labels(unit, {}) for x in (frame, new))
+        own, asked = (Table.of(x, names).labels(unit, {}) for x in (frame, new))
         wanted |= np.append(places(own.levels, asked.levels) >= 0, False)[own.values]
     return frame[wanted]
 

@@ -12,7 +12,7 @@ from longmix.arrays import Array, Mask, row_products
 from longmix.design import written
 from longmix.design.orthogonal import Rotation, from_gram, from_triangle
 from longmix.design.records import Block, Columns
-from longmix.design.table import Learnt, Table, bare, inputs
+from longmix.design.table import Learnt, Table, bare, inputs, row_count
 from longmix.design.written import MOST_COLUMNS, Writer, levels_key
 from longmix.errors import DataError, ModelError
 from longmix.formula import Terms, term_label
@@ -32,7 +32,7 @@ def learn_columns(
 ) -> Columns:
     """The columns of some terms. Without ``rotate`` they are only scaled."""
     blocks = written.lay_out(terms, learnt)
-    sizes = tables.map(_size)
+    sizes = tables.map(row_count)
     _check_size(blocks, learnt, sizes, most)
     names, owners = _named(blocks, learnt)
     _check_names(names)
@@ -173,10 +173,6 @@ def _unshifted(matrix: Array, shift: Array | None) -> Array:
     if shift is None:
         return matrix
     return np.concatenate([matrix[:1] - shift @ matrix, matrix[1:]])
-
-
-def _size(table: Table) -> int:
-    return table.n
 
 
 def _copies(table: Table) -> float:

@@ -42,7 +42,7 @@ def notes(coding: Coding) -> Iterator[str]:
     for part, columns in matrices.items():
         if columns is not None and columns.dropped:
             yield f"Dropped from the {part} as redundant: {listing(columns.dropped, 30)}."
-    for within in (*(term.within for term in coding.random), coding.residual):
+    for within in coding.withins:
         if within is not None and within.structure.index == "grid":
             yield from _steps(within)
 
@@ -125,7 +125,7 @@ def disguises(coding: Coding, tables: Chunks[Table]) -> Iterator[str]:
 def _distances(coding: Coding) -> list[str]:
     """The columns whose differences matter, and that may lie among dates of eight digits."""
     names = [x.name for x in coding.variables.values() if (x.low or 0) > _FIRST_DATE]
-    for within in (*(term.within for term in coding.random), coding.residual):
+    for within in coding.withins:
         if within and within.axis and within.axis.levels is None:
             names += within.index if within.structure.index in ("grid", "line", "space") else ()
     for node in needed(coding.plan.predictors()) if coding.learnt else ():
@@ -138,7 +138,7 @@ def _months(table: Table, name: str) -> set[int] | None:
     """The months of a column in which every number is a date such as 20240131, or else None."""
     if (column := table.columns.get(name)) is None or column.kind != "number":
         return None
-    values = column.values if column.missing is None else column.values[~column.missing]
+    values = column.present(column.values)
     if len(values) and not _FIRST_DATE < float(values[0]) < _LAST_DATE:
         return None
     values = np.unique(values)

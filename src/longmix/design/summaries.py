@@ -131,8 +131,7 @@ def _on_values(
 ) -> Any:
     if not table.n:
         return None
-    values, missing = table.numbers(node, learnt), table.column(node, learnt).missing
-    values = values if missing is None else values[~missing]
+    values = table.column(node, learnt).present(table.numbers(node, learnt))
     with np.errstate(all="ignore"):
         return function(values, *arguments) if len(values) else None
 
@@ -145,7 +144,7 @@ def extent(tables: Chunks[Table], node: Node, learnt: Learnt) -> Extent:
 def _extent(table: Table, node: Node, learnt: Learnt) -> tuple[int, float, float, float, float]:
     values, column = table.numbers(node, learnt), table.column(node, learnt)
     if values is not column.values or column.missing is not None:
-        column = Column("number", values if column.missing is None else values[~column.missing])
+        column = Column("number", column.present(values))
     n, copies = len(column.values), table.copies
     if copies is None:
         return n, float(column.values.sum()), *column.bounds, n

@@ -1,6 +1,6 @@
 """Expressions evaluated on the rows of one chunk."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from longmix.arrays import Array, Codes, Mask
 from longmix.design.column import Column, any_of, read_column, sorted_codes
-from longmix.design.source import Source
+from longmix.design.source import Source, select
 from longmix.errors import ROW_PHRASE, DataError, FormulaError, suggestion
 from longmix.formula import Node
 from longmix.formula.functions import FACTORS, HISTORIES, UNIT_MEANS, option
@@ -70,6 +70,11 @@ class Table:
     def read(cls, source: Source) -> "Table":
         columns = {name: read_column(name, series) for name, series in source.columns.items()}
         return cls(source.index, columns)
+
+    @classmethod
+    def of(cls, data: Any, names: Collection[str]) -> "Table":
+        """Some columns of a user's table."""
+        return cls.read(select(data, names))
 
     @property
     def n(self) -> int:
@@ -251,3 +256,8 @@ def _combined(name: str, outer: Column, inner: Column) -> Column:
     if len(set(labels)) < len(labels):
         raise DataError(f"Colons in the labels of {name} make two units look alike. Remove them.")
     return Column("text", codes, missing, np.array(labels, dtype=object))
+
+
+def row_count(table: Table) -> int:
+    """``n``, as a function to map over chunks."""
+    return table.n

@@ -87,7 +87,7 @@ def _trials(coding: Coding, table: pd.DataFrame) -> Array:
     names = [node.text for node in inputs(nodes, ())]
     values, totals = table.reindex(columns=names), []
     for fill in (0.0, 1.0):
-        filled = Table.read(select(values, names))
+        filled = Table.of(values, names)
         for name, column in filled.columns.items():
             unknown = False if column.missing is None else column.missing
             filled.columns[name] = Column("number", np.where(unknown, fill, column.numbers(name)))

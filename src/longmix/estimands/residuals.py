@@ -1,5 +1,7 @@
 """Residuals of the rows used, each kind as (K, n) on the scale of ``response_mean``."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.random import Generator
 
@@ -16,6 +18,7 @@ from longmix.simulation import draw_responses, fixed_predictor, whiten
 
 _CELLS = 2**21
 _DRAWN = 20_000_000
+_FEWEST_PAIRS = 5
 
 
 def observed(model: Model, rows: Rows) -> Array:
@@ -78,6 +81,20 @@ def quantile(point: Point, rng: Generator, draws: int | None = None) -> Array:
     else:
         below, tied = _simulated_shares(point, rng, draws or np.clip(_DRAWN // rows.n, 50, 1000))
     return ndtri(np.clip(below + rng.random(rows.n) * tied, 1e-16, 1 - 1e-16))[None]
+
+
+def autocorrelations(series: Sequence[Array], most: int) -> dict[int, tuple[float, float]]:
+    """By lag, the pooled correlation within series of residuals, and its 95% reach by chance."""
+    z = np.full((len(series), max(map(len, series))), np.nan)
+    for row, values in zip(z, series, strict=True):
+        row[: len(values)] = values
+    z, found = np.where(np.isfinite(z), z, np.nan), {}
+    for lag in range(1, min(z.shape[1], most + 1)):
+        a, b = z[:, :-lag], z[:, lag:]
+        a, b = a[np.isfinite(a * b)], b[np.isfinite(a * b)]
+        if len(a) >= _FEWEST_PAIRS and (size := np.sqrt((a @ a) * (b @ b))) > 0:
+            found[lag] = (a @ b / size, 1.96 * np.linalg.norm(a * b) / size)
+    return found
 
 
 def _is_one_choice(model: Model, rows: Rows) -> bool:

@@ -118,17 +118,13 @@ def _groups(
 
 
 def _numbers(name: str, column: Column) -> Array:
-    values = _blanked(column.numbers(name), column)
+    values = column.blanked(column.numbers(name))
     if (np.abs(values) > _LARGEST).any():
         raise DataError(
             f"{name!r} holds a value that is infinite, or beyond {_LARGEST:g}. Correct it, or make "
             "it missing."
         )
     return values
-
-
-def _blanked(values: Array, column: Column) -> Array:
-    return values if column.missing is None else np.where(column.missing, np.nan, values)
 
 
 def _check_not_numbers(name: str, column: Column) -> None:
@@ -154,7 +150,7 @@ def _response(name: str, column: Column, dtype: Any) -> tuple[Array, str]:
             "it has no mean. State their order with pd.Categorical(..., ordered=True) or --order."
         )
     scored = listing(f"{label} as {score}" for label, score in zip(labels, scores, strict=True))
-    return _blanked(np.append(scores, np.nan)[codes], column), f"{name} counts {scored}."
+    return column.blanked(np.append(scores, np.nan)[codes]), f"{name} counts {scored}."
 
 
 def _times(name: str, column: Column, unit: Codes) -> tuple[Array, pd.Index | None, str, str]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from longmix.arrays import Array
-from longmix.linalg.indexing import recur
+from longmix.linalg.indexing import recur, recur_back
 
 
 def chain_misfit(phi: Array, slopes: Array, r: Array, weights: Array) -> tuple[float, Array, Array]:
@@ -17,13 +17,10 @@ def chain_misfit(phi: Array, slopes: Array, r: Array, weights: Array) -> tuple[f
     def before(links: Array, values: Array) -> Array:
         return np.roll(recur(links, values), 1, axis=-1)
 
-    def onward(links: Array, values: Array) -> Array:
-        return recur(np.roll(links, -1)[::-1], values[::-1])[::-1]
-
     squared = phi**2
-    past, future = before(phi, r), onward(phi, weights * r)
+    past, future = before(phi, r), recur_back(phi, weights * r)
     past_squares = before(squared, np.ones(len(r)))
-    future_squares = onward(squared, weights)
+    future_squares = recur_back(squared, weights)
     value = weights @ (squared * past_squares / 2 - phi * past * r)
     gradient = slopes @ (phi * past_squares * future_squares - past * future)
     two_links = (before(squared, slopes * phi * past_squares) * phi * future_squares) @ slopes.T

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longmix.arrays import Array
+from longmix.arrays import Array, as_floats
 from longmix.errors import ModelError, listing
 from longmix.inference.constraints import parse_constraints, unknown_coefficient
 from longmix.inference.wald import independent_rows
@@ -102,7 +102,6 @@ def _is_named(contrast: Any) -> bool:
 
 
 def _numbers(values: Any, rule: str) -> Array:
-    try:
-        return np.asarray(values, dtype=float)
-    except (TypeError, ValueError, OverflowError):
-        raise ModelError(f"{rule}, not {str(values)[:80]}.") from None
+    if (numbers := as_floats(values)) is None:
+        raise ModelError(f"{rule}, not {str(values)[:80]}.")
+    return numbers

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from longmix.arrays import Array, Mask, differences, variances_of
+from longmix.arrays import Array, Mask, central_shares, differences, variances_of
 from longmix.errors import ConvergenceError, listing
 from longmix.inference.bootstrap import failures, replicate
 from longmix.inference.profiles import Curve, trace
@@ -18,8 +18,9 @@ from longmix.likelihood.chart import SCALES
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.marginal.diagnosis import unbounded_coefficients
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
+from longmix.likelihood.optimiser import AFFORDABLE_ROWS
 from longmix.parallel import map_jobs
-from longmix.simulation.refitting import AFFORDABLE_ROWS, remaximised
+from longmix.simulation.refitting import remaximised
 
 _MOST_RESTARTS = 3
 # "auto" chose its nodes at the estimate, and a small sample's profile reaches far larger SDs.
@@ -143,7 +144,7 @@ def wald_limits(wald: Wald, chosen: list[Target], conf_level: float) -> Limits:
     """t intervals for coefficients, and normal ones on the scale of its link for a parameter."""
     estimate, P = wald.estimate, len(wald.estimate.beta)
     (values, J), ends = linearised(estimate), np.full((len(chosen), 2), np.nan)
-    tails = np.array([1 - conf_level, 1 + conf_level]) / 2
+    tails = central_shares(conf_level)
     stuck = [target.name for target in chosen if target.name in estimate.boundary]
     for pair, target in zip(ends, chosen, strict=True):
         L, value = J[[target.place], : P if target.group == "fixed" else None], values[target.place]
@@ -176,7 +177,7 @@ def bootstrap_limits(
     draws = values_of(model, found.beta[found.ok], found.natural[found.ok])
     se, errors = _errors(model.basis, estimate.vcov), _errors(model.basis, found.vcov[found.ok])
     draws[:, :P] = values[:P] - se * (draws[:, :P] - values[:P]) / errors
-    tails = np.array([1 - conf_level, 1 + conf_level]) / 2
+    tails = central_shares(conf_level)
     # Weibull's positions k / (count + 1) make a pivot's coverage exact.
     ends = np.quantile(draws, tails, axis=0, method="weibull").T
     notes = [

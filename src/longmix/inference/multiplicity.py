@@ -47,6 +47,15 @@ def adjusted(
     return np.minimum(p * _studentised(excess, t, df), 1), critical
 
 
+def false_discovery_rates(p: Array) -> Array:
+    """The least false discovery rate at which each is rejected, among those that are not NaN."""
+    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    rates = p[order] * len(order) / np.arange(1, len(order) + 1)
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.minimum.accumulate(rates[::-1])[::-1]
+    return adjusted
+
+
 def _critical(excess: Callable[[Array], Array], k: int, alpha: float, df: Array) -> Array:
     """The t that the largest of k exceeds with chance alpha. It lies within Bonferroni's."""
     from scipy.optimize.elementwise import find_root

@@ -22,8 +22,9 @@ from longmix.inference.rulers import bounded, ruler
 from longmix.inference.targets import Target, linearised, locations
 from longmix.likelihood.chart import RANGES, stationary_ranges
 from longmix.likelihood.estimate import Constraint, Estimate
+from longmix.likelihood.optimiser import AFFORDABLE_ROWS
 from longmix.likelihood.uncertainty import natural_parameters
-from longmix.simulation.refitting import AFFORDABLE_ROWS, alike, highest
+from longmix.simulation.refitting import alike, highest
 
 # Of zeta at a limit, before a last interpolation, and at a point that only draws the curve.
 _TOLERANCE = 4e-3

@@ -15,6 +15,7 @@ from longmix.arrays import Array, Codes, Mask, differences
 from longmix.covariance import Cholesky, Kernel, Residual, Sites
 from longmix.design import Rows
 from longmix.likelihood.model import Model
+from longmix.linalg.stacks import flattened
 
 
 class Entries(Protocol):
@@ -53,7 +54,7 @@ class EffectEntries:
 
     def tangents(self, theta: Array) -> Array:
         if self._products is not None:
-            return _mixed(_flat(self.block.tangents(theta)), self._products)
+            return _mixed(flattened(self.block.tangents(theta)), self._products)
         Lt, i, j = self.block.factor(theta).mT, self.block.rows, self.block.columns
         out = self.Za[:, i] * _mixed(Lt, self.Zb)[:, j]
         out += _mixed(Lt, self.Za)[:, j] * self.Zb[:, i]
@@ -67,12 +68,12 @@ class EffectEntries:
 
     def _adjoint(self, G: Array) -> Array:
         if self._products is not None:
-            half = G.reshape(len(G), -1) @ _flat(self._products)[0].T
+            half = G.reshape(len(G), -1) @ flattened(self._products)[0].T
             half = half.reshape(len(G), self.block.k, -1)
         else:
             left = _masked(G, self.mask)[:, None] * self.Za
             right = np.broadcast_to(self.Zb, (*self.Zb.shape[:2], *G.shape[1:]))
-            half = _flat(left) @ _flat(right).mT
+            half = flattened(left) @ flattened(right).mT
         return (half + half.mT) / 2
 
 
@@ -149,7 +150,7 @@ class ErrorEntries:
     def pullback(self, theta: Array, G: Array) -> Array:
         if self.slopes is None:
             return self.kernel.pullback(theta, G)
-        return (_flat(self.tangents(theta)) @ G.reshape(len(G), -1, 1))[..., 0]
+        return (flattened(self.tangents(theta)) @ G.reshape(len(G), -1, 1))[..., 0]
 
     def curvature(self, theta: Array, G: Array) -> Array:
         inner, gamma = self.block.split(theta)
@@ -157,7 +158,7 @@ class ErrorEntries:
         if self.slopes is None:
             return own
         q = inner.shape[1]
-        mixed = _flat(G[:, None] * self.slopes) @ _flat(self.tangents(theta)).mT
+        mixed = flattened(G[:, None] * self.slopes) @ flattened(self.tangents(theta)).mT
         return np.concatenate([np.concatenate([own, mixed[..., :q].mT], 2), mixed], 1)
 
     def _stretched(self, values: Array, gamma: Array) -> Array:
@@ -212,12 +213,8 @@ def covariance_parts(model: Model, rows: Rows, theta: Array) -> list[Array]:
 
 def _mixed(M: Array, Z: Array) -> Array:
     """M @ Z over Z's second axis."""
-    out = M @ _flat(Z)
+    out = M @ flattened(Z)
     return out.reshape(*out.shape[:2], *Z.shape[2:])
-
-
-def _flat(values: Array) -> Array:
-    return values.reshape(*values.shape[:2], -1)
 
 
 def _masked(values: NDArray[Any], mask: Mask | Array | None) -> NDArray[Any]:

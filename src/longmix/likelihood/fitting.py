@@ -11,7 +11,7 @@ from longmix.errors import (
     FormulaError,
     IdentifiabilityError,
     ModelError,
-    check_choice,
+    checked_choice,
 )
 from longmix.families import get_family
 from longmix.likelihood.estimate import Constraint, Estimate, Likelihood
@@ -30,8 +30,7 @@ def likelihood_for(
             "lx.fit_many for several."
         )
     if method is not None:
-        method = method.lower() if isinstance(method, str) else method
-        check_choice("method", method, ("reml", "ml"))
+        method = checked_choice("method", method, ("reml", "ml"))
     if quadrature != "auto" and not (isinstance(quadrature, Integral) and int(quadrature) >= 1):
         raise ModelError(
             f'quadrature={quadrature!r} must be "auto" or a number of nodes from 1 up.'

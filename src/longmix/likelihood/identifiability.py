@@ -23,6 +23,9 @@ from longmix.likelihood.gaussian.solver import Derivatives
 from longmix.likelihood.model import Model, residual_block, term_blocks
 from longmix.parallel import add_up
 
+CHECKED_FIRST = 3_000
+"""Up to this many rows, the check comes before a search rather than after a flat one."""
+
 
 def check_identified(model: Model, design: Design, hold: Mapping[str, float] | None = None) -> None:
     """Raise ``IdentifiabilityError`` for parameters that only move together.

@@ -7,6 +7,9 @@ import numpy as np
 
 from longmix.arrays import Array, Codes, Mask
 
+AFFORDABLE_ROWS = 5_000
+"""Up to this many rows, a second search is cheap, and a second maximum plausible."""
+
 # A search stopped by rounding error still counts if it is within about 0.01 SE of the minimum.
 _NOISE_FLOOR = 5e-5
 # Points closer than this, in squared standard errors, lead to the same minimum.

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from longmix.arrays import Array, Codes
-from longmix.linalg.indexing import add_at, changes, renumber
+from longmix.linalg.indexing import add_at, renumber, run_starts
 from longmix.linalg.plan import Plan
 from longmix.linalg.root import Root
 from longmix.linalg.tiers import Eliminated
@@ -117,7 +117,7 @@ class Factor:
             keys, back = renumber(i * self.plan.size + j)
             i, j = np.divmod(keys, self.plan.size)
             widths = np.array([tier.shape[1] for tier in self.plan.tiers])[self.plan.tier_of[i]]
-            cuts = np.flatnonzero(changes(np.cumsum(widths) * len(out) // _GATHERED))[1:]
+            cuts = run_starts(np.cumsum(widths) * len(out) // _GATHERED)[1:]
             found = map(self._beyond_pattern, np.split(i, cuts), np.split(j, cuts))
             out[:, outside] = np.hstack(list(found))[:, back]
         return out

@@ -37,6 +37,11 @@ def changes(ordered: Codes) -> Mask:
     return new
 
 
+def run_starts(ordered: Codes) -> Codes:
+    """The places at which runs of equal values begin."""
+    return np.flatnonzero(changes(ordered))
+
+
 def distinct(keys: Codes) -> Codes:
     """The sorted distinct keys. From NumPy 2.3 on, ``np.unique`` hashes, which is slower."""
     keys = np.sort(keys)
@@ -141,3 +146,8 @@ def recur(phi: Array, x: Array) -> Array:
         y[..., 1::2] = recur(odd * phi[..., even], x[..., 1::2] + odd * x[..., even])
         y[..., 2::2] += phi[..., 2::2] * y[..., 1 : n - 1 : 2]
     return y
+
+
+def recur_back(phi: Array, x: Array) -> Array:
+    """y_i = phi_(i+1) y_(i+1) + x_i: the transpose of ``recur``."""
+    return recur(np.roll(phi, -1, axis=-1)[..., ::-1], x[..., ::-1])[..., ::-1]

@@ -118,3 +118,8 @@ def _units_last(A: NDArray[Any]) -> Array:
 def _for_blas(A: Array) -> Array:
     A = _units_first(A)
     return A if A.itemsize in A.strides[-2:] else np.ascontiguousarray(A)
+
+
+def flattened(A: Array) -> Array:
+    """A with all its axes after the second as one."""
+    return A.reshape(*A.shape[:2], -1)

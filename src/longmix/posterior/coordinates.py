@@ -13,8 +13,14 @@ import numpy as np
 
 from longmix.arrays import Array, log_sum_exp
 from longmix.covariance import Block
+from longmix.covariance.triangles import (
+    below,
+    correlation_root,
+    lower_triangle,
+    partial_correlations,
+    places_below,
+)
 from longmix.likelihood.chart import SCALES
-from longmix.likelihood.vine import correlation_root, partial_correlations
 from longmix.priors import LKJ, Flat, Prior, Wishart
 
 # Wide enough for SDs in any units, and fine enough for an informative prior.
@@ -212,7 +218,7 @@ def partial_priors(prior: Prior, m: int) -> list[Prior]:
     prior = LKJ(1) if isinstance(prior, Flat) else prior
     if not isinstance(prior, LKJ):
         return [prior] * (m * (m - 1) // 2)
-    return [LKJ(prior.eta + (m - 2 - column) / 2) for column in _pairs(m)[1]]
+    return [LKJ(prior.eta + (m - 2 - column) / 2) for column in places_below(m)[1]]
 
 
 def covariance_root(phi: Array, m: int) -> Array:
@@ -231,21 +237,8 @@ def of_root(L: Array) -> Array:
 def log_volume(phi: Array, m: int) -> Array:
     """The log of the Jacobian determinant from those coordinates to the covariance matrix."""
     log_sd, partial = np.hsplit(np.clip(phi, -150, 150), [m])
-    return m * np.log(2) + (m + 1) * log_sd.sum(1) - np.log(np.cosh(partial)) @ (m - _pairs(m)[1])
-
-
-def lower_triangle(entries: Array, m: int) -> Array:
-    """Identity matrices with these entries below the diagonal, column by column."""
-    A = np.tile(np.eye(m), (len(entries), 1, 1))
-    row, column = _pairs(m)
-    A[:, row, column] = entries
-    return A
-
-
-def below(A: Array) -> Array:
-    row, column = _pairs(A.shape[-1])
-    return A[:, row, column]
-
-
-def _pairs(m: int) -> tuple[np.ndarray, ...]:
-    return np.triu_indices(m, 1)[::-1]
+    return (
+        m * np.log(2)
+        + (m + 1) * log_sd.sum(1)
+        - np.log(np.cosh(partial)) @ (m - places_below(m)[1])
+    )

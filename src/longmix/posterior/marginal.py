@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, as_floats
 from longmix.errors import ModelError, check_count, check_share
 from longmix.simulation import generator
 
@@ -132,10 +132,9 @@ class Marginal:
 
 
 def _numbers(method: str, values: Any) -> Array:
-    try:
-        return np.asarray(values, float)
-    except (TypeError, ValueError):
-        raise ModelError(f"{method}({values!r}) needs a number or an array of numbers.") from None
+    if (numbers := as_floats(values)) is None:
+        raise ModelError(f"{method}({values!r}) needs a number or an array of numbers.")
+    return numbers
 
 
 def _applied(fn: Callable[[Any], Any], x: Array) -> Array:

@@ -52,7 +52,7 @@ def centre_and_spread(
     return mean.reshape(draws.shape[1:]), sd.reshape(draws.shape[1:]), bool(wild.any())
 
 
-def weighted_quantiles(draws: Array, weights: Array, shares: Sequence[float]) -> Array:
+def weighted_quantiles(draws: Array, weights: Array, shares: Sequence[float] | Array) -> Array:
     """Quantiles along the first axis, (shares, ...), with each draw at the middle of its weight."""
     found = []
     for column in draws.reshape(len(draws), -1).T:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from longmix.arrays import Array, slices
+from longmix.arrays import Array, central_shares, slices
 from longmix.design import Rows
 from longmix.estimands.new_rows import NewRows
 from longmix.estimands.prediction import Prediction
@@ -69,7 +69,7 @@ def drawn(
 ) -> Predicted:
     """From draws of the linear predictor, which are the same at every call."""
     model, rng, found = target.model, np.random.default_rng(0), []
-    bounded, shares = has_bounded_means(model), [(1 - cover) / 2, (1 + cover) / 2]
+    bounded, shares = has_bounded_means(model), central_shares(cover)
     for piece, eta, theta, weights in _predictors(target, nodes, rows, level):
         means = np.minimum(response_mean(model, piece, eta, theta, level), LARGEST)
         mean, sd, _ = centre_and_spread(means.swapaxes(0, 1), weights, bounded)
@@ -154,7 +154,7 @@ def _responses(
 def _interval(target: Target, means: Array, weights: Array, cover: float) -> Array:
     """Draws that are not skewed are smoothed, on a scale that keeps the mean within its range."""
     scale, ends = target.model.family.range_scale, np.empty((2, means.shape[1]))
-    shares = [(1 - cover) / 2, (1 + cover) / 2]
+    shares = central_shares(cover)
     for part in slices(means.shape[1], _CACHED // len(weights)):
         linked = scale(values := np.ascontiguousarray(means[:, part]))
         deviations = linked - weights @ linked

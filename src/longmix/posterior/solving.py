@@ -11,7 +11,7 @@ from longmix.errors import ModelError
 from longmix.likelihood.effects.flat import check_flat_parts
 from longmix.likelihood.fitting import likelihood_for
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
-from longmix.likelihood.identifiability import check_identified
+from longmix.likelihood.identifiability import CHECKED_FIRST, check_identified
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
 from longmix.posterior import propriety
 from longmix.posterior.generalised import PlainTarget, PropagatedTarget
@@ -31,7 +31,6 @@ MOST_PARAMETERS = 500
 _SHAPE, _LEVEL = 0.01, 0.02
 # Past both of these, in a unit's grid and in that times the rows, EP takes quadrature's place.
 _LARGE_GRID, _LARGE_WORK = 130, 300_000
-_SMALL = 3_000
 # Measured against quadrature, the correction from pairs leaves up to this share of itself.
 _LEFT_BY_PAIRS = 0.12
 
@@ -50,12 +49,12 @@ def solve(design: Design, priors: Priors) -> tuple[Target, Integration]:
     propriety.check_flat_trends(target)
     propriety.check_plateaus(target)
     notes = propriety.check_sd_tails(target)
-    if design.nobs <= _SMALL:
+    if design.nobs <= CHECKED_FIRST:
         _check_identified(target)
     peaks, approximation = find_peaks(target), 0.0
     propriety.check_bounded(target, peaks[0])
     propriety.check_noise(target, peaks[0])
-    if design.nobs > _SMALL and np.linalg.eigvalsh(peaks[0].hessian)[0] < 25:
+    if design.nobs > CHECKED_FIRST and np.linalg.eigvalsh(peaks[0].hessian)[0] < 25:
         _check_identified(target)
     if isinstance(target, PlainTarget) and target.model.terms:
         target, peaks, approximation = _beyond_laplace(target, peaks)

@@ -12,10 +12,8 @@ from longmix.likelihood.estimate import Constraint, Estimate, Likelihood
 from longmix.likelihood.fitting import likelihood_for
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.gaussian.many import batch_size, maximise_many
+from longmix.likelihood.optimiser import AFFORDABLE_ROWS
 from longmix.simulation.transitions import own_lags, redrawn
-
-AFFORDABLE_ROWS = 5_000
-"""Up to this many rows, a second search is cheap, and a second maximum plausible."""
 
 # The most responses in a piece of work, if they are fitted together, and the fewest.
 _TOGETHER = 250

@@ -14,7 +14,6 @@ from longmix.design.coding import coded_rows
 from longmix.design.column import Column
 from longmix.design.history import with_history
 from longmix.design.plan import needed
-from longmix.design.source import select
 from longmix.design.table import Table, bare, inputs
 from longmix.design.table import places as places_in
 from longmix.errors import DataError, ModelError
@@ -63,7 +62,7 @@ def redrawn(design: Design, y: Array) -> Design:
 
 def observed_table(design: Design) -> Table:
     """All rows of the columns that a model reads, with its lags and gaps."""
-    table, coding = Table.read(select(design.frame, design.frame.columns)), design.coding
+    table, coding = Table.of(design.frame, design.frame.columns), design.coding
     for node in dict.fromkeys(needed(coding.plan.measured(), ())):
         if node.calls(*HISTORIES):
             table = with_history(table, node, coding.learnt)

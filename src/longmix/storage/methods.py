@@ -5,7 +5,7 @@ from longmix.errors import ModelError
 from longmix.inference.bell_mccaffrey import BellMcCaffrey, Moments
 from longmix.inference.counting import Counted
 from longmix.inference.kenward_roger import KenwardRoger
-from longmix.inference.methods import DF_METHODS, KENWARD_ROGER, SANDWICHES, wald_for
+from longmix.inference.methods import DF_METHODS, KENWARD_ROGER, SANDWICHES, usual_vcov, wald_for
 from longmix.inference.satterthwaite import Pooled, Satterthwaite
 from longmix.inference.wald import Constant, Rule, Wald
 from longmix.likelihood.estimate import Estimate
@@ -21,7 +21,7 @@ _CHEAP, _FEW = 100_000, 16
 
 def method_records(estimate: Estimate, default: Wald) -> list[Record]:
     """The default method first, then the others that are cheap. Refusals are kept too."""
-    usual = "cr2" if estimate.method == "gee" else "model"
+    usual = usual_vcov(estimate)
     records = [{"df": None, "vcov": usual, **_wald_record(default)}]
     for df, vcov in _others(estimate, usual):
         try:

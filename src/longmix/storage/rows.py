@@ -75,11 +75,10 @@ def _pruned(values: pd.Index, counted: bool) -> pd.Index:
 def _counted(coding: Coding) -> set[str]:
     """The columns whose categories are steps in time, whether or not a row has them."""
     plan = coding.plan
-    withins = [*(term.within for term in coding.random), coding.residual]
     typed = [*(term.structured for term in plan.formula.random), plan.residual]
     nodes = [
         node
-        for structured, within in zip(typed, withins, strict=True)
+        for structured, within in zip(typed, coding.withins, strict=True)
         if structured and within and within.structure.index == "grid"
         for node in structured.index
     ]

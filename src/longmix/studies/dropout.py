@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from longmix.arrays import Array, Codes, Mask
+from longmix.arrays import Array, Codes, Mask, as_floats
 from longmix.design.axes import axis_values, learn_axis
 from longmix.design.plan import Plan, needed
-from longmix.design.source import select
 from longmix.design.table import Table, bare, label_text, places
 from longmix.errors import DataError, ModelError, listing
 from longmix.formula import Node
@@ -108,7 +107,7 @@ def _units_and_times(grouping: Grouping, index: str | None) -> tuple[Codes, Arra
 def _times(plan: Plan, frame: pd.DataFrame, name: str) -> Array:
     """A column's values in their order, which the formula may state. Missing ones come last."""
     stated = (x for x in needed(plan.measured()) if "levels" in x.options and bare(x).text == name)
-    node, whole = next(stated, Node("name", name, name)), Table.read(select(frame, [name]))
+    node, whole = next(stated, Node("name", name, name)), Table.of(frame, [name])
     table, times = whole.without(whole.columns[name].missing), np.full(len(frame), np.inf)
     axis = learn_axis(LocalChunks((table,)), node, {}, ordered=True, most=0)
     times[slice(None) if table.kept is None else table.kept] = axis_values(table, node, {}, axis)
@@ -135,11 +134,8 @@ def _arms(given: Mapping[Any, Any], frame: pd.DataFrame) -> list[tuple[Mask, Any
 def _rate(given: Any, later: int) -> Rate:
     if callable(given):
         return given
-    try:
-        rate = np.asarray(given, float)
-    except (TypeError, ValueError):
-        rate = np.array(np.nan)
-    if rate.ndim > 1 or not ((rate >= 0) & (rate <= 1)).all():
+    rate = as_floats(given)
+    if rate is None or rate.ndim > 1 or not ((rate >= 0) & (rate <= 1)).all():
         raise ModelError(f"dropout={given!r} must be {_FORMS}. Probabilities lie from 0 to 1.")
     if rate.ndim and len(rate) != later:
         raise ModelError(

@@ -127,4 +127,4 @@ def _numbers(column: Column, recipe: Recipe, template: Design) -> Array:
             values = table.numbers(node, {})
         except LongmixError:
             return np.full(len(values), np.inf)
-    return values if column.missing is None else np.where(column.missing, np.nan, values)
+    return column.blanked(values)

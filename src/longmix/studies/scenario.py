@@ -11,7 +11,6 @@ from numpy.random import Generator
 from longmix.arrays import Array, Mask
 from longmix.design import Design, Spec, build, used_columns
 from longmix.design.plan import Plan, names_in, needed, read_spec
-from longmix.design.source import select
 from longmix.design.table import Learnt, Table, bare
 from longmix.errors import DataError, FormulaError, ModelError, listing
 from longmix.likelihood.fitting import likelihood_for
@@ -188,7 +187,7 @@ def _without_trials(truth: Truth, frame: pd.DataFrame) -> Mask:
     if not second or truth.failures:
         return np.zeros(len(frame), bool)
     none = frame.assign(**{truth.response: 0})
-    table = Table.read(select(none, names_in(needed(list(second)))))
+    table = Table.of(none, names_in(needed(list(second))))
     missing = table.column(second[0], truth.bases).missing
     empty = table.numbers(second[0], truth.bases) <= 0
     return empty if missing is None else empty & ~missing

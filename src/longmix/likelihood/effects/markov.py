@@ -14,7 +14,7 @@ from longmix.covariance import Kernel, Sites
 from longmix.design import TermRows
 from longmix.likelihood.effects.prior import Located, Prior, PriorAt, columns, loading
 from longmix.likelihood.effects.slots import Slots
-from longmix.linalg.indexing import Groups, changes, recur
+from longmix.linalg.indexing import Groups, changes, recur, recur_back
 from longmix.linalg.ordering import Nodes
 
 # The least share of a variance that is new at each step. The precision loses this many digits.
@@ -68,7 +68,7 @@ class MarkovAt(PriorAt):
         u, b = (x[:, None] for x in self._passes(a))
         dphi, dw = ((directions @ x)[:, :, None] for x in self._tangents)
         phi, w = self.phi[:, None, None], self.w[:, None, None]
-        return recur(phi, dphi * _earlier(b) + dw * u + w * _recur_back(phi, _later(dphi * u)))
+        return recur(phi, dphi * _earlier(b) + dw * u + w * recur_back(phi, _later(dphi * u)))
 
     def derivatives(
         self, slopes: Sequence[Array], inverse: Array, left: Array, right: Array, curved: bool
@@ -112,7 +112,7 @@ class MarkovAt(PriorAt):
 
     def _passes(self, a: Array) -> tuple[Array, Array]:
         """L'a and Ka."""
-        u = _recur_back(self.phi[:, None], a)
+        u = recur_back(self.phi[:, None], a)
         return u, recur(self.phi[:, None], self.w[:, None] * u)
 
     @cached_property
@@ -135,8 +135,3 @@ def _earlier(x: Array) -> Array:
 
 def _later(x: Array) -> Array:
     return np.roll(x, -1, axis=-1)
-
-
-def _recur_back(phi: Array, x: Array) -> Array:
-    """L'x."""
-    return recur(_later(phi)[..., ::-1], x[..., ::-1])[..., ::-1]

@@ -6,7 +6,7 @@ import numpy as np
 
 from longmix.arrays import Array, Codes, Mask
 from longmix.design import TermRows
-from longmix.linalg.indexing import changes, find, renumber
+from longmix.linalg.indexing import find, renumber, run_starts
 
 
 class Slots:
@@ -24,7 +24,7 @@ class Slots:
     @cached_property
     def bounds(self) -> Codes:
         """Level j has the slots from bounds[j] up to bounds[j + 1]."""
-        return np.append(np.flatnonzero(changes(self.group)), self.count)
+        return np.append(run_starts(self.group), self.count)
 
     def search(self, group: Codes, position: Array) -> tuple[Codes, Mask]:
         """The first slot that does not come before each new row, and whether it is the row's."""

@@ -17,7 +17,7 @@ from longmix.likelihood.gaussian.blocks import Factored, Stack, cross
 from longmix.likelihood.gaussian.pattern_stacks import PatternStack
 from longmix.likelihood.gaussian.solver import Derivatives
 from longmix.linalg.indexing import Groups, renumber
-from longmix.linalg.stacks import cholesky, diagonal, lower_inverse, product, transposed
+from longmix.linalg.stacks import cholesky, diagonal, flattened, lower_inverse, product, transposed
 
 
 class Clustered(NamedTuple):
@@ -143,4 +143,4 @@ class ClusterStack:
 
 def _inner(A: Array, B: Array) -> Array:
     """<A_j, B_k>, for arrays of shape (B, q, ...)."""
-    return A.reshape(*A.shape[:2], -1) @ B.reshape(*B.shape[:2], -1).mT
+    return flattened(A) @ flattened(B).mT

@@ -16,7 +16,15 @@ from longmix.covariance import Cholesky
 from longmix.likelihood.gaussian.blocks import moments_by_effect
 from longmix.likelihood.gaussian.factorisations import Factorisations
 from longmix.likelihood.gaussian.solver import Derivatives
-from longmix.linalg.stacks import cholesky, diagonal, lower_inverse, product, regrouped, transposed
+from longmix.linalg.stacks import (
+    cholesky,
+    diagonal,
+    flattened,
+    lower_inverse,
+    product,
+    regrouped,
+    transposed,
+)
 from longmix.parallel import add_up
 
 
@@ -57,7 +65,7 @@ class Units(NamedTuple):
     def slope(self, whitened: Whitened, axes: Array, omega: Array) -> tuple[Array, Array]:
         """F'V^-1 F, and the sum of K - N, where N = T omega T'."""
         K, T = self.loaded(whitened, axes)
-        return whitened.gram, K.sum(-1) - _rows(T) @ _rows(omega[:, None] @ T).mT
+        return whitened.gram, K.sum(-1) - flattened(T) @ flattened(omega[:, None] @ T).mT
 
     def moments(self, whitened: Whitened, axes: Array, omega: Array) -> tuple[Array, ...]:
         """F'V^-1 F, and the sums of K, N, (2N - K) ⊗ K and T ⊗ T."""
@@ -190,7 +198,3 @@ def _contracted(tangents: Array, A: Array) -> Array:
 
 def _entries(A: Array) -> Array:
     return A.reshape(len(A), -1, A.shape[-1])
-
-
-def _rows(A: Array) -> Array:
-    return A.reshape(*A.shape[:2], -1)

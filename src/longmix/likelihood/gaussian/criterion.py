@@ -8,6 +8,7 @@ import numpy as np
 from longmix.arrays import Array
 from longmix.likelihood.gaussian.solver import Derivatives
 from longmix.linalg import stacks
+from longmix.linalg.stacks import flattened
 
 
 class Profile(NamedTuple):
@@ -86,7 +87,7 @@ class Criterion:
     def tightening(profile: Profile, sensitivity: Array) -> Array:
         """tr(C P_j C P_k)."""
         CP = profile.C[:, None] @ sensitivity
-        return CP.reshape(*CP.shape[:2], -1) @ CP.mT.reshape(*CP.shape[:2], -1).mT
+        return flattened(CP) @ flattened(CP.mT).mT
 
 
 def _inverse(L: Array) -> Array:

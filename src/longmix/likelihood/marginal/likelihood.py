@@ -10,7 +10,7 @@ from longmix.arrays import Array
 from longmix.design import Design
 from longmix.errors import ModelError, plural
 from longmix.likelihood.estimate import Conditional, Constraint, Estimate
-from longmix.likelihood.identifiability import check_identified
+from longmix.likelihood.identifiability import CHECKED_FIRST, check_identified
 from longmix.likelihood.marginal import diagnosis, refusals, starts
 from longmix.likelihood.marginal.ascent import SETTLED, on_boundary
 from longmix.likelihood.marginal.independent import IndependentIntegrator
@@ -33,8 +33,6 @@ _LADDERS = {
     3: (1, 3, 5, 7, 9, 12, 16, 21),
     4: (1, 3, 5, 7, 9, 11),
 }
-# Up to this many rows, identification is checked before the search rather than after a flat one.
-_SMALL = 3_000
 # Starts that differ by more than this, in working units, may lead to different maxima.
 _APART = 1.0
 
@@ -87,10 +85,10 @@ class MarginalLikelihood:
         with np.errstate(all="ignore"):
             if start is None:
                 refusals.check_varies_within(self.model, self.design, constraint)
-                if self.model.terms and rows <= _SMALL:
+                if self.model.terms and rows <= CHECKED_FIRST:
                     check_identified(self.model, self.design, constraint.hold)
                 found, moved = self._search(climber, self._guesses(True), self.ladder)
-                if self.model.terms and rows > _SMALL and not found.sharp:
+                if self.model.terms and rows > CHECKED_FIRST and not found.sharp:
                     check_identified(self.model, self.design, constraint.hold)
             else:
                 ladder = self.ladder if len(self.ladder) == 1 else [start.nodes or 1]

@@ -16,7 +16,7 @@ from longmix.arrays import Array, Codes
 from longmix.covariance import Cholesky
 from longmix.design import Design, Rows
 from longmix.likelihood.model import Model
-from longmix.linalg.indexing import changes, consecutive
+from longmix.linalg.indexing import consecutive, run_starts
 from longmix.linalg.panels import Panel, find_runs, make_panels, nests_in
 
 Levels = tuple[tuple[int, ...], ...]
@@ -131,7 +131,7 @@ def _cut_into_columns(
     order: Codes, groups: Sequence[Codes], effects: Sequence[slice], cells: int
 ) -> list[tuple[Panel, Tree]]:
     """``order`` lists rows so that every group's are consecutive."""
-    firsts = _run_starts(groups[-1][order])
+    firsts = run_starts(groups[-1][order])
     sizes = np.diff(firsts, append=len(order))
     height = _best_height(sizes)
     pieces = -(-sizes // height)
@@ -139,8 +139,8 @@ def _cut_into_columns(
     begins = firsts[leaf] + height * (np.arange(len(leaf)) - (np.cumsum(pieces) - pieces)[leaf])
     places, ends = begins + np.arange(height)[:, None], (firsts + sizes)[leaf]
     rows, present = order[np.minimum(places, ends - 1)], places < ends
-    tops = _run_starts(groups[0][rows[0]])
-    cuts = [*tops[_run_starts(tops * height // cells)], len(leaf)]
+    tops = run_starts(groups[0][rows[0]])
+    cuts = [*tops[run_starts(tops * height // cells)], len(leaf)]
     found = []
     for columns in (slice(*pair) for pair in pairwise(cuts)):
         codes = (group[rows[0, columns]] for group in groups)
@@ -157,11 +157,7 @@ def _best_height(sizes: Codes) -> int:
 
 
 def _level(effects: slice, codes: Codes) -> Level:
-    starts = _run_starts(codes)
+    starts = run_starts(codes)
     if len(starts) == len(codes):
         return Level(effects)
     return Level(effects, starts, np.diff(starts, append=len(codes)))
-
-
-def _run_starts(values: Codes) -> Codes:
-    return np.flatnonzero(changes(values))

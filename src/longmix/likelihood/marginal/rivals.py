@@ -12,9 +12,8 @@ from longmix.likelihood.collinear import stretched_starts
 from longmix.likelihood.marginal.blocks import Dispersion, Inflation, Regression
 from longmix.likelihood.marginal.surface import Climber, Summit
 from longmix.likelihood.model import Model
+from longmix.likelihood.optimiser import AFFORDABLE_ROWS
 
-# Second maxima belong to small samples, where more starts are also cheap.
-_AFFORDABLE_ROWS = 5_000
 _FEW_LEVELS = 12
 _FEW_ROWS = 200
 # Below this many rows a variance parameter, maxima may lie anywhere.
@@ -42,7 +41,7 @@ class Rivals:
         model, P, first, x = self.model, self.P, self.first, self.climber.x(found.point)
         for theta in stretched_starts(model, self.design, first[P:]):
             yield np.append(first[:P], theta)
-        thorough = self.design.nobs <= _AFFORDABLE_ROWS
+        thorough = self.design.nobs <= AFFORDABLE_ROWS
         yield from inward(self.climber, found, terms=thorough)
         if not thorough:
             return
@@ -74,7 +73,7 @@ class Rivals:
         """
         model, P, q = self.model, self.P, len(self.model.parameters)
         sparse = q > 2 and self.design.nobs - P < _SPARSE * q
-        if self.design.nobs > _AFFORDABLE_ROWS or not (sparse or (self.tiny and rugged)):
+        if self.design.nobs > AFFORDABLE_ROWS or not (sparse or (self.tiny and rugged)):
             return
         best = _inside(self.climber, self.climber.x(found.point), terms=True)
         noise = np.random.default_rng(seed).standard_normal((_SCATTERED, q))

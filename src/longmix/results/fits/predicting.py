@@ -14,6 +14,8 @@ from longmix.estimands.moments import marginal_moments, unit_moments
 from longmix.estimands.new_rows import new_rows
 from longmix.estimands.prediction import Prediction
 from longmix.estimands.response import LEVELS, is_linear
+from longmix.families import CATEGORICAL
+from longmix.inference.prediction import category_chances, confidence_columns, response_columns
 from longmix.inference.tails import check_conf_level
 from longmix.likelihood.gaussian.patterns import LARGEST_BLOCK
 from longmix.results import prediction_tables as tables
@@ -93,9 +95,10 @@ class Predicting(Estimated[F]):
         of = "a new response" if noise else "the mean"
         words = f", {LEVEL_WORDS[level]}" if model.terms else ""
         note, wald = f"{100 * conf_level:g}% intervals for {of}{words}.", self._state.wald()
-        if noise:
-            return tables.prediction_table(prediction, coded, wald, conf_level, note)
-        columns = tables.confidence_columns(prediction, wald, conf_level)
+        if noise and model.family.support in CATEGORICAL:
+            mean, chances = prediction.mean(), category_chances(prediction, wald, conf_level)
+            return tables.category_table(model, coded, mean, chances, conf_level, note)
+        columns = (response_columns if noise else confidence_columns)(prediction, wald, conf_level)
         return tables.interval_table(model, coded, columns, note)
 
     def emmeans(

@@ -10,7 +10,7 @@ import pandas as pd
 from longmix.arrays import Array, Codes, Mask
 from longmix.design import Design
 from longmix.errors import ModelError, listing
-from longmix.estimands.means import MarginalMeans
+from longmix.estimands.means import MarginalMeans, usual_average
 from longmix.estimands.response import is_linear
 from longmix.exploration.moments import broken_line
 from longmix.results.pictures.course import Course
@@ -141,7 +141,7 @@ def _averaged_rows(course: Course, how: Averaging, stated: set[Any]) -> tuple[De
     """The rows whose covariates are averaged over: all, or some evenly spaced in their effect."""
     design, columns = course.design, course.coding.fixed
     count = _most_rows(course)
-    usual = "equal" if course.model.family.support == "real" else "observed"
+    usual = usual_average(course.model)
     numbers = any(not (x.levels or x.name in stated) for x in course.coding.variables.values())
     if (how.average or usual) != "observed" or design.nobs <= count or not numbers:
         return design, ""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from longmix.arrays import central_shares
 from longmix.errors import ModelError, check_choice
 from longmix.inference.tails import check_conf_level, normal_limit
 from longmix.plots import bands, checks, curves
@@ -36,7 +37,7 @@ def coefficients(
         table = course.result.fixed.rename(columns=_QUANTILES)
         if conf_level != 0.95:
             check_conf_level(conf_level)
-            tails = [(1 - conf_level) / 2, (1 + conf_level) / 2]
+            tails = central_shares(conf_level)
             ends = [course.result.marginal(name).quantile(tails) for name in table.index]
             table[["lower", "upper"]] = np.array(ends)
         notes = [f"Posterior means with {100 * conf_level:g}% credible intervals."]

@@ -11,6 +11,7 @@ import pandas as pd
 from longmix.arrays import Array, Codes, Mask
 from longmix.design import Spec
 from longmix.errors import counted
+from longmix.inference.multiplicity import false_discovery_rates
 from longmix.inference.tails import t_columns
 from longmix.results.describing import coverage_note, is_slope, stated_facts
 from longmix.tables import Section, Summarised, Summary, Table, noted, plain
@@ -94,7 +95,9 @@ class ManyFits(Summarised):
     def fdr(self) -> Table:
         """``p``, adjusted down each column by Benjamini and Hochberg's method."""
         p = self.p
-        return Table({name: _step_up(p[name].to_numpy()) for name in p}, p.index, p.columns)
+        return Table(
+            {name: false_discovery_rates(p[name].to_numpy()) for name in p}, p.index, p.columns
+        )
 
     @property
     def parameters(self) -> Table:
@@ -244,12 +247,3 @@ class ManyFits(Summarised):
         slopes = is_slope(table.index.get_level_values("term"))
         table = (table[slopes] if slopes.any() else table).dropna(subset="p")
         return Section("Smallest p-values", table=table.nsmallest(_SHOWN, "p"))
-
-
-def _step_up(p: Array) -> Array:
-    """The least false discovery rate at which each is rejected, among those that are not NaN."""
-    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
-    rates = p[order] * len(order) / np.arange(1, len(order) + 1)
-    adjusted = np.full(len(p), np.nan)
-    adjusted[order] = np.minimum.accumulate(rates[::-1])[::-1]
-    return adjusted

@@ -12,7 +12,7 @@ import pandas as pd
 from longmix.arrays import Array
 from longmix.design import Spec
 from longmix.errors import check_share, listing
-from longmix.families import LINKS
+from longmix.inference.sample_size import root_of_size
 from longmix.inference.tails import normal_limit
 from longmix.results.describing import stated_facts
 from longmix.results.labels import contrast_label
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 _Z = normal_limit(0.95)
 """Monte Carlo intervals cover 95%."""
-# The size for a target comes from this many of the sizes tried, those nearest to it in power.
-_NEAREST = 3
 _MOST_REASONS = 3
 
 
@@ -116,13 +114,11 @@ class Power(Summarised):
         the target, and the interval is where its confidence band holds the target (Fieller's).
         """
         check_share("target", target, 0.8)
-        if (line := self._line(target)) is None:
+        found = root_of_size(np.sqrt(self.sizes), *self._shares(), target, _Z)
+        if found is None or not self.effect.any():
             return None
-        (b, a), V = line
-        a -= LINKS["probit"](np.array([target]))[0]
-        quadratic = [b * b, 2 * a * b, a * a] - _Z**2 * np.array([V[0, 0], 2 * V[0, 1], V[1, 1]])
-        ends = np.sort(np.roots(quadratic).real) if quadratic[0] > 0 else np.zeros(2)
-        return Size(self._whole(-a / b), *(self._whole(x) if x > 0 else None for x in ends))
+        root, ends = found
+        return Size(self._whole(root), *(self._whole(x) if x > 0 else None for x in ends))
 
     def summary(self) -> Summary:
         facts = [
@@ -175,26 +171,6 @@ class Power(Summarised):
     def _shares(self) -> tuple[Array, Array]:
         rejected, n = np.array([(tally.rejected, tally.studies) for tally in self.tallies]).T
         return rejected / n, n
-
-    def _line(self, target: float) -> tuple[Array, Array] | None:
-        """The slope and intercept of probit(power) on sqrt(units), and their covariance."""
-        (p, n), probit = self._shares(), LINKS["probit"]
-        # A power of exactly 0 or 1 does not say how far beyond the target it is.
-        usable = np.flatnonzero((p > 0) & (p < 1) & self.effect.any())
-        z, roots = probit(p[usable]), np.sqrt(self.sizes)[usable]
-        distance = z - probit(np.array([target]))
-        if not (distance < 0).any() or not (distance >= 0).any():
-            return None
-        sides = [
-            np.where(side, np.abs(distance), np.inf).argmin()
-            for side in (distance < 0, distance >= 0)
-        ]
-        near = list(dict.fromkeys([*sides, *np.argsort(np.abs(distance))]))[:_NEAREST]
-        precision = probit.slope(z) / np.sqrt(p * (1 - p) / n)[usable]
-        A = np.column_stack([roots, np.ones(len(z))])[near] * precision[near, None]
-        V = np.linalg.inv(A.T @ A)
-        line = V @ A.T @ (z * precision)[near]
-        return (line, V) if line[0] > 0 else None
 
     def _whole(self, root: float) -> int:
         """Units, rounded up to fill the arms evenly."""
