@@ -61,7 +61,7 @@ def test_wishart_density_with_its_jacobian():
     J = differences(lambda x: precision(x)[:, *np.triu_indices(3)], phi)
     expected = stats.wishart(5, scale).logpdf(precision(phi).T) + np.linalg.slogdet(J)[1]
     assert prior.log_density(phi, None) == pytest.approx(expected)
-    draws = precision(prior.draw(np.random.default_rng(0), 4000))
+    draws = precision(prior.draw(np.random.default_rng(0), np.zeros((4000, 0))))
     assert draws.mean(0) == pytest.approx(5 * scale, abs=0.4)
 
 
