@@ -56,6 +56,7 @@ REFUSALS = [
     Refusal(".*", "fitting", "cannot be the residual's structure", _residual_walk),
     Refusal("gee", "fitting", "excess zeros included", _option("zero_inflation")),
     Refusal("gee", "fitting", "categories do not have", _family("ordinal", "multinomial")),
+    Refusal("gee", "fitting", "GEE assumes no distribution", _family("betabinomial")),
     Refusal("gee", "fitting", "the formula has none", _no_fixed),
     Refusal("gee", _DISTRIBUTION, "GEE models only their mean"),
     Refusal("gee", "plot qq", "GEE models only their mean", _not_gaussian),
