@@ -162,6 +162,24 @@ def test_r_classes():
         lx.read(io.BytesIO(gzip.decompress(KINDS.read_bytes())[:-200]))
 
 
+def test_r_columns_keep_the_order_of_the_rows_whatever_their_class():
+    table = lx.read(FILES / "classes.rds")
+    plain = ["ts", "years", "named", "asis", "weeks", "labelled", "table", "scaled", "long"]
+    for name in [*plain, "pair.a", "bare.1", "inner.x"]:
+        assert table[name].tolist() == [10, 20, 30], name
+    assert table["pair.b"].tolist() == table["bare.2"].tolist() == [4, 5, 6]
+    assert table["words.2"].tolist() == ["d", "e", "f"]
+    assert table["day"].dt.day.tolist() == [1, 2, 3]
+    assert table["arm"].tolist() == ["u", "<NA>", "v"]
+    assert table["pain"].tolist() == ["bad", "mild", "bad"]
+    assert lx.read(FILES / "classes.rds", numeric="pain")["pain"].tolist() == [2, 1, 2]
+
+
+def test_an_r_column_that_is_a_list_of_fields_is_refused():
+    with pytest.raises(lx.DataError, match=r"'seen' is not stored as one value a row.*write\.csv"):
+        lx.read(FILES / "list_times.rds")
+
+
 def test_parquet_keeps_categories_and_a_named_index(tmp_path):
     table = TABLE.assign(arm=pd.Categorical(list("abab"), ["b", "a"], ordered=True))
     table.set_index("id").to_parquet(tmp_path / "data.parquet")

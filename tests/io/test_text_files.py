@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import random
+import warnings
 import zipfile
 from contextlib import suppress
 
@@ -437,7 +438,8 @@ def test_a_row_of_statistics_is_no_unit(label):
 
 
 def test_error_cells_and_invisible_characters_make_no_labels():
-    table = read("id,arm,y\n1,a\u00adb,2\u200b\n\ufeff1,ab,3\n#REF!,#NAME?,#DIV/0!\n")
+    with pytest.warns(lx.LongmixWarning, match="'arm' .* '#NAME"):
+        table = read("id,arm,y\n1,a\u00adb,2\u200b\n\ufeff1,ab,3\n#REF!,#NAME?,#DIV/0!\n")
     assert table.iloc[:2].to_numpy().tolist() == [[1, "ab", 2], [1, "ab", 3]]
     assert table.iloc[2].isna().all()
 
@@ -462,6 +464,60 @@ def test_marks_with_commas():
 def test_a_first_row_whose_number_is_missing_is_no_header():
     table = read("id,arm,y,\nA,drug,NA,x\nB,drug,3,\nC,drug,4,\n")
     assert table["id"].tolist() == ["A", "B", "C"]
+
+
+@pytest.mark.parametrize("header", ["id,arm,resp", "#id,arm,resp"])
+def test_a_missing_word_makes_no_header_of_the_row_above(header):
+    table = read(f"{header}\na,P,yes\nb,T,no\n\nc,P,no\nd,T,NA\ne,T,yes\nf,P,yes\n")
+    assert table.iloc[:, 0].tolist() == list("abcdef")
+
+
+def test_a_missing_number_shows_the_header_below_notes():
+    assert list(read("Study,pilot,draft\n\nid,arm,y\nA,P,NA\nB,T,3\n")) == ["id", "arm", "y"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["50", "100", "150", "200", "Max"] * 3,
+        ["N", "N+P1", "N+P2", "P1", "P2"] * 3,
+        ["SD", "MD1", "MD2", "MD3"],
+        ["Dog1", "Dog2", "Dog3", "Dog4", "Max", "Max"],
+    ],
+)
+def test_a_statistics_name_may_be_a_label(labels):
+    text = "group,y\n" + "".join(f"{label},1\n" for label in labels)
+    with warnings.catch_warnings(action="ignore"):
+        assert read(text)["group"].tolist() == labels
+
+
+def test_a_rare_rating_is_no_summary():
+    text = "id,rating,y\n1,Good,1\n2,Poor,2\n3,Good,3\n"
+    assert read(text + "4,Average,4\n")["rating"].iloc[-1] == "Average"
+    for summary in (text + ",Average,2\n", ",id,y\n1,A1,1\n2,A1,2\n3,A2,3\n4,Total,6\n"):
+        with pytest.raises(lx.DataError, match="looks like a summary"):
+            read(summary)
+
+
+def test_a_label_that_is_read_as_missing_is_named():
+    text = 'OME,y\n"N/A",1\n"low",N/A\n"N/A",3\nNA,4\n'
+    with pytest.warns(lx.LongmixWarning, match="'OME' .* 2 of its 4 rows .* 'N/A'.* text="):
+        assert read(text)["OME"].isna().sum() == 3
+    assert read(text, na="N/A")["OME"].isna().sum() == 3
+    assert read(text, text="OME", na="NA")["OME"].dropna().tolist() == ["N/A", "low", "N/A"]
+
+
+def test_a_mark_with_a_decimal_comma_need_not_occur():
+    assert read("id;y\n9;1,5\n2;2,5\n", na="-99,9")["y"].tolist() == [1.5, 2.5]
+    for mark in ("-99,-98", "99,98"):
+        with pytest.raises(lx.DataError, match="No cell holds"):
+            read("id;y\n1;1,5\n2;99\n", na=mark)
+
+
+def test_wells_are_not_powers_of_ten():
+    table = read("well,dose,y\n1E3,1E3,0.5\n1E03,1E+04,1.5\n")
+    assert table["well"].tolist() == ["1E3", "1E03"]
+    assert table["dose"].tolist() == [1000, 10000]
 
 
 def test_a_stated_encoding_is_checked():

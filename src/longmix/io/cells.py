@@ -27,6 +27,7 @@ def interpret(grid: Grid, options: Options, sep: str | None = None) -> pd.DataFr
     measures = (head.columns(at) for at, x in enumerate(grid.names) if not options.identifies(x))
     written = (_without_missing(column, options).written() for column in measures)
     notation = find_notation(written, sep, options.decimal)
+    check_marks(options, grid.cells, decimal_comma=notation.with_comma == ",")
     if notation.with_comma == ",":
         points = [mark.replace(",", ".") for mark in options.na if "," in mark]
         options = replace(options, na=[*options.na, *(x for x in points if not strays([x]))])
@@ -37,7 +38,10 @@ def interpret(grid: Grid, options: Options, sep: str | None = None) -> pd.DataFr
         table |= _plain_numbers(block, notation, options) if width > 1 else {}
         for place, name in enumerate(block.names):
             if table[name] is None:
-                table[name] = _convert(block.columns(place), notation, options)
+                column = block.columns(place)
+                table[name] = _convert(column, notation, options)
+                if table[name].dtype.kind == "O":
+                    _check_lost_labels(column, options)
     return pd.DataFrame(table)
 
 
@@ -53,9 +57,15 @@ def to_pandas(values: Any) -> Any:
     return values.to_pandas(types_mapper=nullable.get if values.null_count else None)
 
 
-def check_marks(options: Options, cells: Any = None) -> None:
-    """Refuse a mark such as -99,-98, unless it starts a cell, as -99,0 does -99,00."""
+def check_marks(options: Options, cells: Any = None, decimal_comma: bool = False) -> None:
+    """Refuse a mark such as -99,-98, unless it starts a cell, as -99,0 does -99,00.
+
+    With decimal commas -99,9 need not occur, unless a cell of -99 suggests a list of two marks.
+    """
     for mark in (x for x in options.na if "," in x and not strays(x.split(","))):
+        fraction = decimal_comma and not strays([mark.replace(",", ".")])
+        if fraction and not pc.any(pc.equal(cells, mark.split(",")[0])).as_py():
+            continue
         if cells is None or not pc.any(pc.starts_with(cells, mark.rstrip("0"))).as_py():
             raise DataError(
                 f"No cell holds {mark!r}. Give na= (--na) each mark on its own, and a fraction "
@@ -118,6 +128,22 @@ def _convert(column: Grid, notation: Notation, options: Options) -> Any:
     if numbers is not None:
         return to_pandas(without_codes(numbers, options))
     return _from_labels(column, options)
+
+
+def _check_lost_labels(column: Grid, options: Options) -> None:
+    """Warn of marks that were read as missing among labels: "N/A" may be a control group."""
+    if column.name in options.text or not options.needs(column.name):
+        return
+    marks = [mark for mark in MISSING if mark not in ("NA", ".", *options.na)]
+    if len(lost := column.cells.filter(pc.is_in(column.cells, pa.array(marks, pa.string())))):
+        named = listing(map(repr, pc.unique(lost).to_pylist()), 3)
+        warnings.warn(
+            f"{column.name!r} holds labels, and {len(lost):,} of its {len(column.rows):,} rows "
+            f"became missing for holding {named}. To keep such a label, read the column with "
+            "text= (--text). Either way, name the marks that do mean missing with na= (--na).",
+            LongmixWarning,
+            stacklevel=2,
+        )
 
 
 def _identifiers(column: Grid) -> Any:

@@ -32,6 +32,7 @@ _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + _INVISIBLE
 _SUMMARY = r"(?i)^((grand )?total|sum|mean|average|median|summe|gesamt|mittelwert|moyenne)s?:?$"
 _STATISTIC = r"(?i)^(n|count|sd|sem?|std?\.? ?dev\.?|min(imum)?|max(imum)?):?$"
 _SUMMARY_WORD = r"(?i)(^|\s)((sub-?)?total|sum|mean|average|avg|median|overall)s?\b"
+_CODE = r"^\S*\d$"
 _LAST_ROWS = 12
 
 
@@ -149,7 +150,9 @@ def _summaries(grid: Grid) -> Iterator[tuple[Grid, str]]:
     worded = pc.match_substring_regex(last.cells.combine_chunks(), _SUMMARY)
     for place, row in np.argwhere(last.by_column(worded)):
         column, text = grid.columns(place), last.columns(place).cells[row].as_py()
-        if pc.sum(pc.equal(column.cells, text)).as_py() == 1:
+        cells = last.cells[row :: len(last.rows)].to_pylist()
+        of_a_unit = all(cells) and re.match(_CODE, cells[0]) and _holds_categories(column)
+        if _once(column, text) and not of_a_unit:
             yield column, text
     first = grid.columns(0)
     yield from ((first, text) for text in _among_codes(first))
@@ -163,8 +166,25 @@ def _among_codes(column: Grid) -> list[str]:
     worded = pc.match_substring_regex(labels, f"{_SUMMARY_WORD}|{_STATISTIC}")
     if not pc.any(worded).as_py():
         return []
-    numbered = pc.and_not(pc.match_substring_regex(labels, r"^\S*\d$"), worded)
-    return labels.filter(worded).to_pylist() if 2 * pc.sum(numbered).as_py() > len(labels) else []
+    numbered = pc.and_not(pc.match_substring_regex(labels, _CODE), worded)
+    words = labels.filter(worded).to_pylist()
+    if len(words) == 1 and re.match(_STATISTIC, words[0]):
+        # On its own, "Max" or "N" is also a stage, a treatment or a name.
+        followed = pc.any(numbered[pc.index(worded, True).as_py() :]).as_py()
+        if followed or not _once(column, words[0]):
+            return []
+    return words if 2 * pc.sum(numbered).as_py() > len(labels) else []
+
+
+def _once(column: Grid, text: str) -> bool:
+    return bool(pc.sum(pc.equal(column.cells, text)).as_py() == 1)
+
+
+def _holds_categories(column: Grid) -> bool:
+    """Whether a column has words that repeat, such as ratings, rather than the names of units."""
+    labels = pc.unique(column.cells)
+    numbered = pc.sum(pc.match_substring_regex(labels, _CODE)).as_py()
+    return bool(2 * numbered < len(labels) < len(column.cells))
 
 
 def try_cast(cells: Any, kind: pa.DataType) -> Any:

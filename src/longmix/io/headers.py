@@ -44,7 +44,8 @@ def _likeliest_header(
     later = [row for row in rows if row > header][:30]
     for row, below in pairwise(later):
         set_apart = not filled[row - 1] or head[header][filled[header][0]].startswith("#")
-        if not has_number[row] and has_number[below] and size[row] + set_apart > size[header]:
+        better = not has_number[row] and size[row] + set_apart > size[header]
+        if better and _starts_numbers(head[below:]):
             return row
         if has_number[row] and size[row] >= width:
             break
@@ -94,6 +95,15 @@ def _continues(names: list[str], below: list[str], body: Sequence[Sequence[str]]
     used = Counter(at for row in (body if spanned else ()) for at in _filled(row))
     full = any(2 * used[at] > used[filled[0]] for at in spanned)
     return len(filled) > 1 and full and below[filled[0]] in ("", names[filled[0]])
+
+
+def _starts_numbers(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row has a number, or a missing one: an NA above words is a missing word."""
+    for column in zip_longest(*rows, fillvalue=""):
+        known = (cell for cell in map(str.strip, column) if cell and cell not in MISSING)
+        if _is_value(column[0]) and _NUMBER.fullmatch(next(known, "")):
+            return True
+    return False
 
 
 def _is_value(cell: str) -> bool:

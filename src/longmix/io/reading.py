@@ -97,7 +97,6 @@ def read_with(path: Any, options: Options) -> tuple[pd.DataFrame, Any]:
             grid, sep = read_workbook(source, options), None
         options = options.spelt_as(grid.names)
         grid = tidy(grid, options, source.name)
-        check_marks(options, grid.cells)
         table, rows = interpret(grid, options, sep), grid.rows
     else:
         check_marks(options)

@@ -90,22 +90,22 @@ def open_source(source: Any, format: str | None) -> Source:
 
 
 @contextmanager
-def parsing(name: str, kind: str) -> Iterator[None]:
+def parsing(name: str, kind: str, advice: str = "") -> Iterator[None]:
     """Blame the file: on a damaged one, parsers fail wherever they are, with any kind of error."""
     try:
         yield
     except (LongmixError, MemoryError):
         raise
     except Exception as error:
-        raise damaged(name, kind, error) from error
+        raise damaged(name, kind, error, advice) from error
 
 
-def damaged(name: str, kind: str, error: object) -> DataError:
+def damaged(name: str, kind: str, error: object, advice: str = "") -> DataError:
     """The error for a file that its format's reader gave up on."""
     detail = " ".join(str(error).split())[:160].rstrip(".") or type(error).__name__
     return DataError(
         f"{name} cannot be read as {kind} ({detail}). It may be truncated, damaged or protected "
-        "by a password: copy or export it again."
+        f"by a password: copy or export it again.{advice}"
     )
 
 

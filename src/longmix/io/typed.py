@@ -20,6 +20,7 @@ from longmix.io.grid import Grid, try_cast
 from longmix.io.labels import NO, YES, printed
 from longmix.io.numbers import whole_as_integers
 from longmix.io.options import Options
+from longmix.io.rds import read_rds
 from longmix.io.sources import FORMATS, Source, parsing
 
 Columns = list[tuple[Any, Any]]
@@ -102,30 +103,8 @@ def _without_width(format: str) -> str:
 
 
 def _rds(source: Source, options: Options) -> tuple[Columns, Labels]:
-    rdata = require("rdata", "stats", "Reading an R file")
-
-    def moments(unit: str) -> Any:
-        return lambda values, _: pd.to_datetime(_floats(values), unit=unit).array
-
-    def labelled(values: Any, attributes: Mapping[str, Any]) -> Any:
-        named = attributes["labels"]
-        names = named.coords[named.dims[0]].to_numpy().tolist()
-        labels = dict(zip(named.to_numpy().tolist(), names, strict=True))
-        return _labelled(pd.Series(values), labels, options).array
-
-    classes = {"Date": moments("D"), "POSIXct": moments("s"), "haven_labelled": labelled}
-    table = rdata.conversion.convert(
-        rdata.parser.parse_data(source.content, extension=".rds"),
-        {**rdata.conversion.DEFAULT_CLASS_MAP, **classes},
-        default_encoding=options.encoding or "utf-8",
-    )
-    if not isinstance(table, pd.DataFrame):
-        raise DataError(f"{source.name} holds an R object that is not a data frame.")
-    return list(table.reset_index(drop=True).items()), {}
-
-
-def _floats(values: Any) -> np.ndarray:
-    return np.ma.filled(np.ma.asarray(values).astype(float), np.nan)
+    columns = read_rds(source, options.encoding)
+    return [column[:2] for column in columns], {name: labels for name, _, labels in columns}
 
 
 def _clean(name: str, column: Any, options: Options, narrow: bool) -> Any:
