@@ -6,9 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import longmix as lx
-from longmix.design import Spec, build, build_chunks
+from longmix.design import Spec, build
 from longmix.errors import DataError, ModelError
-from longmix.parallel import LocalChunks
 
 
 @pytest.fixture
@@ -39,11 +38,32 @@ def test_a_unique_inner_label_finds_its_unit(nested, formula, residual):
     assert_allclose(fit.predict(new[["id", "week"]]), fit.predict(new), equal_nan=False)
 
 
-def test_inner_labels_that_name_no_one_unit_are_refused(nested):
-    fit = lx.fit("y ~ week + (1 | site/number)", nested)
-    for number in (1, 99):
-        with pytest.raises(DataError, match=f"number={number} does not single out.*Add site"):
-            fit.predict({"week": [0], "number": number})
+def test_an_unseen_inner_label_is_averaged_over(nested):
+    for formula in ("y ~ week + (1 | site/id)", "y ~ week + (1 | centre/id)"):
+        fit, known = lx.fit(formula, nested), nested.iloc[:1]
+        both = fit.predict({"week": known.week.item(), "id": [known.id.item(), "new"]})
+        expected = [fit.predict(known).item(), fit.predict(known, level="population").item()]
+        assert_allclose(both, expected)
+
+
+@pytest.mark.parametrize("groups", ["(1 | id/late)", "(1 | id) + (1 | id:late)"])
+def test_periods_without_a_subject_are_those_of_one_new_subject(nested, groups):
+    late = nested.week > 3
+    fit = lx.fit(
+        f"y ~ week + {groups}", nested.assign(late=late, y=nested.y + 4 * late * nested.centre)
+    )
+    new = pd.DataFrame({"late": [False, False, True], "week": [0, 2, 4]})
+    assert_allclose(fit.predict(new), fit.predict(new, level="population"))
+    cov = fit.marginal_moments(new=new).cov.to_numpy()
+    assert_allclose(cov, fit.marginal_moments(new=new.assign(id="new")).cov)
+    assert cov[0, 1] > cov[0, 2]
+
+
+def test_a_label_of_two_fitted_units_is_refused(nested):
+    number = np.repeat([1, 1, *range(2, 12)], 5)
+    fit = lx.fit("y ~ week + (1 | site/number)", nested.assign(number=number))
+    with pytest.raises(DataError, match=r"number=1 does not single out.*Add site"):
+        fit.predict({"week": [0], "number": 1})
     with pytest.raises(DataError, match="'Number', and the model's is 'number'"):
         fit.predict({"week": [0], "site": "east", "Number": 1})
     unseen = fit.predict({"week": [0], "site": "east", "number": 99})
@@ -78,6 +98,20 @@ def test_means_of_the_outer_factor_or_pooled_on_purpose(nested, unit):
     assert_allclose(design.coding.fixed.written(design.rows.X)[:, 1], means)
 
 
+def test_only_a_slash_says_that_units_are_nested(nested):
+    data, formula = nested.assign(late=nested.week > 3), "y ~ within(x | id)"
+    plain = build(Spec(formula), data).rows.X
+    for spec in (
+        Spec(f"{formula} + (1 | late:id)"),
+        Spec(f"{formula} + (1 | late)", residual="ar1(week | id:late)"),
+    ):
+        design = build(spec, data)
+        assert_allclose(design.rows.X, plain)
+        assert not design.warnings
+    with pytest.raises(ModelError, match="nests number in site"):
+        build(Spec("y ~ within(x | number)", residual="ar1(week | site/number)"), data)
+
+
 def test_a_lag_names_the_occasions_that_it_loses(trial):
     data = trial.assign(week=trial.week.replace({6: 8, 8: 12}))
     design = build(Spec("y ~ lag(y, week | id)"), data)
@@ -104,32 +138,21 @@ def test_lagged_categories_may_be_stored_another_way(trial):
         assert_allclose(fit.predict(graded(new)).dropna(), fit.fitted)
 
 
-@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ"])
-@pytest.mark.parametrize("term", ["date", "ns(date, 2)", "lag(y, date | id, steps='visits')"])
-def test_iso_text_is_dates(nested, term, spelling):
-    nested.loc[103, "date"] = pd.NaT
-    text, spec = nested.assign(date=nested.date.dt.strftime(spelling)), f"y ~ {term} + (1 | id)"
-    dated, fit = lx.fit(spec, nested), lx.fit(spec, text)
-    assert_allclose(fit.coef, dated.coef)
-    assert_allclose(dated.predict(text), dated.predict(nested))
-    assert_allclose(fit.predict(text), dated.predict(nested))
-    chunks = build_chunks(Spec(spec), LocalChunks((text[:30], text[30:])))
-    assert chunks.coding.fixed.names == tuple(fit.coef.index)
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d/%m/%Y", "%d %b %Y"])
+def test_text_dates_are_a_factor_with_a_warning_if_they_are_no_visits(nested, spelling):
+    text = nested.assign(date=nested.date.clip(upper="2022-03-01").dt.strftime(spelling))
+    design = build(Spec("y ~ date + (1 | id)"), text)
+    assert len(design.coding.fixed.names) == text.date.nunique()
+    (warning,) = design.warnings
+    assert "pd.to_datetime" in warning and "factor(date)" in warning
+    assert not build(Spec("y ~ factor(date) + (1 | id)"), text).warnings
+    assert not build(Spec("y ~ date + (1 | id)"), text.astype({"date": "category"})).warnings
 
 
-def test_a_few_dates_as_a_term_are_visits(nested):
-    days = pd.Timestamp("2022-01-10") + pd.to_timedelta(nested.week**2, "D")
-    few = nested.assign(date=days.astype(str))
-    assert len(build(Spec("y ~ date", residual="us(date | id)"), few).coding.fixed.names) == 5
-    gaps = build(Spec("y ~ gap(date | id)"), few).coding.variables["gap(date | id)"]
-    assert (gaps.low, gaps.high) == (4, 28)
-
-
-def test_many_dates_that_cannot_be_read_are_refused(nested):
-    nested = pd.concat([nested, nested], ignore_index=True)
-    text = nested.date.astype(str)
-    for dates in (text.mask(text.index == 103, "unknown"), nested.date.dt.strftime("%d/%m/%Y")):
-        data = nested.assign(date=dates)
-        with pytest.raises(DataError, match="is not one written as 2024-01-31"):
-            build(Spec("y ~ date"), data)
-        assert len(build(Spec("y ~ factor(date)"), data).coding.fixed.names) == dates.nunique()
+def test_text_dates_are_labels_of_visits_whatever_the_terms(trial):
+    data = trial.assign(date=[f"2024-01-{1 + week**2 // 3:02.0f}" for week in trial.week])
+    visits = lx.fit("y ~ factor(week)", data, residual="ar1(week | id)")
+    for term in ("date", "factor(date)"):
+        assert_allclose(
+            lx.fit(f"y ~ {term}", data, residual="ar1(date | id)").loglik, visits.loglik
+        )

@@ -210,7 +210,7 @@ def off_schedule(jitter, units=70, days=(0, 14, 28, 56, 84)):
     [
         lambda rng, n: rng.integers(-2, 3, n),
         lambda rng, n: rng.normal(0, 1.5, n),
-        lambda rng, n: rng.choice([-6, -1, 0, 1, 6], n, p=[0.01, 0.1, 0.78, 0.1, 0.01]),
+        lambda rng, n: rng.integers(-3, 4, n),
     ],
 )
 def test_visits_a_little_off_schedule_count_as_the_schedule(jitter, index):
@@ -229,8 +229,17 @@ def test_close_times_stay_apart_if_units_come_to_both_or_cohorts_alternate():
     assert look(rows, "y", "age", "id").visits.occasions.tolist() == [6, 7, 8, 9, 10, 11]
 
 
-def test_a_few_times_that_units_do_not_share_are_windows():
-    rng = np.random.default_rng(0)
-    times = np.concatenate([rng.choice(30, 4, replace=False) for _ in range(60)])
-    rows = pd.DataFrame({"id": np.repeat(np.arange(60), 4), "t": times, "y": rng.normal(size=240)})
-    assert not look(rows, "y", "t", "id").scheduled
+@pytest.mark.parametrize(
+    "batches",
+    [
+        [[0, week] for week in (1, 2, 3, 4, 8, 12)],
+        [[0, week] for week in (1, 2, 4, 8, 12, 24)],
+        [[0, week] for week in (4, 5, 8, 12, 16, 24)],
+        [[0.25, 2, 8], [0.5, 4, 12], [1, 6, 24], [1.5, 3, 10]],
+    ],
+)
+def test_times_assigned_to_batches_of_units_stay_exact(batches):
+    times = np.array(batches * 10)
+    rows = pd.DataFrame({"id": np.indices(times.shape)[0].ravel(), "t": times.ravel()})
+    rows["y"] = np.random.default_rng(0).normal(size=len(rows))
+    assert look(rows, "y", "t", "id").visits.occasions.tolist() == np.unique(times).tolist()

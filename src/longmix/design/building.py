@@ -14,7 +14,6 @@ from longmix.arrays import Array, Codes, Mask
 from longmix.design import remarks
 from longmix.design.clocks import Clocks
 from longmix.design.coding import Coding, coded_rows, complete
-from longmix.design.dates import text_dates, with_dates
 from longmix.design.factors import unmatched
 from longmix.design.history import (
     history_notes,
@@ -32,8 +31,9 @@ from longmix.design.response import coded_weights, constant_response
 from longmix.design.source import Source, column_names, select
 from longmix.design.structures import checked_structure
 from longmix.design.summaries import check_whole_units, tally
-from longmix.design.table import LARGEST, Learnt, Table, inputs, name_of, row_count
+from longmix.design.table import LARGEST, Learnt, Table, inputs, label_text, name_of, row_count
 from longmix.errors import DataError, FormulaError, LongmixWarning, ModelError, listing
+from longmix.families import CHANCES
 from longmix.formula import Node
 from longmix.formula.functions import HISTORIES
 from longmix.parallel import Chunks, LocalChunks, add_up
@@ -112,6 +112,25 @@ class Design:
                 f"if the weights are whole numbers, and fit without weights={otherwise}."
             )
 
+    def constant_visit(self) -> str | None:
+        """Why a fit failed, if the response is constant at a level with a variance of its own."""
+        coding, within = self.coding, self.coding.residual
+        nodes = inputs(coding.plan.dispersion.factors) if coding.plan.dispersion else []
+        names = [x.text for x in nodes if coding.variables[x.text].levels]
+        if within is not None:
+            names += [*(within.index if within.structure.heterogeneous else ()), within.by or ""]
+        if self.source is None or coding.support in CHANCES:
+            return None
+        for name in (x for x in names if x in self.source.columns):
+            y = pd.Series(self.rows.y).groupby(self.frame[name].to_numpy()[self.kept], sort=False)
+            for level, value in y.min()[(y.min() == y.max()) & (y.size() > 1)].items():
+                return (
+                    f"{coding.response.name} is {value + 0.0:g} in every row at {name} = "
+                    f"{label_text(level)}, so its variance there falls to zero. Leave out those "
+                    "rows, as is usual for the baseline when the response is a change from it."
+                )
+        return None
+
     def warn(self) -> None:
         """Pass the cautions to the code that called a public function."""
         for text in self.warnings:
@@ -142,9 +161,6 @@ def build(spec: Spec, data: Any, bases: Learnt | None = None) -> Design:
     nodes = _expressions(plan, column_names(data))
     source = select(data, names_in(nodes))
     whole = LocalChunks((Table.read(source),))
-    if dated := text_dates(whole, plan):
-        source = with_dates(source, dated)
-        whole = LocalChunks((Table.read(source),))
     design, tables = _design(spec, plan, nodes, whole, source.clocks(), bases)
     return replace(design, source=source, positions=tables.map(_kept)[0])
 
@@ -156,11 +172,7 @@ def build_chunks(spec: Spec, frames: Chunks[Any]) -> Design:
     names, clocks = names_in(nodes), Clocks()
     for found in frames.map(_clocks, names):
         clocks |= {name: zone for name, zone in found.items() if clocks.get(name) != UTC}
-    whole = frames.transform(_read, names, clocks, ())
-    if dated := text_dates(whole, plan):
-        clocks |= dated
-        whole = frames.transform(_read, names, clocks, tuple(dated))
-    design, _ = _design(spec, plan, nodes, whole, clocks)
+    design, _ = _design(spec, plan, nodes, frames.transform(_read, names, clocks), clocks)
     lagged = names_in(needed([node for node in nodes if node.calls(*HISTORIES)]))
     return replace(design, partitions=frames.transform(_frame, lagged)) if lagged else design
 
@@ -200,8 +212,8 @@ def _frame(frame: Any, names: list[str]) -> pd.DataFrame:
     return select(frame, names).frame()
 
 
-def _read(frame: Any, names: list[str], clocks: Clocks, dated: tuple[str, ...]) -> Table:
-    return Table.read(with_dates(select(frame, names), dated).by_clocks(clocks))
+def _read(frame: Any, names: list[str], clocks: Clocks) -> Table:
+    return Table.read(select(frame, names).by_clocks(clocks))
 
 
 def _design(

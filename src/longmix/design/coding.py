@@ -1,5 +1,6 @@
 """What was learnt from the data, and its use on any rows."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,7 +10,6 @@ import pandas as pd
 from longmix.arrays import Array, Mask
 from longmix.design.clocks import Clocks
 from longmix.design.column import any_of
-from longmix.design.dates import quantities, with_dates
 from longmix.design.factors import group_codes
 from longmix.design.history import joined, with_history
 from longmix.design.matrices import estimable, working_matrix, written_matrix
@@ -27,7 +27,7 @@ from longmix.design.records import (
 )
 from longmix.design.response import coded_response, coded_weights
 from longmix.design.sites import sites
-from longmix.design.source import Source, column_names, select
+from longmix.design.source import column_names, select
 from longmix.design.table import Learnt, Table, bare, inputs
 from longmix.formula import Formula, Node, Random
 from longmix.formula.functions import HISTORIES, UNIT_MEANS, index_and_unit
@@ -74,8 +74,9 @@ class Coding:
         named = {name: len(x.levels) for name, x in self.variables.items() if x.levels}
         named |= {x.by: len(x.by_labels) for x in self.withins if x and x.by}
         units = [self.unit.columns] if self.unit else []
-        # No formula tells id in id:week from site in site:id, but their names do.
-        units += [tuple(filter(names_identifier, x.columns)) for x in self.factors.values()]
+        # No formula tells id in id:week from site in site:id, but their names and sizes do.
+        for factor in self.factors.values():
+            units += [(x,) for x in factor.columns if x in named and self._identifies(x, named[x])]
         for node in needed(self.plan.predictors()):
             if node.calls(*HISTORIES, *UNIT_MEANS):
                 units.append(tuple(bare(x).text for x in index_and_unit(node)[1]))
@@ -88,6 +89,18 @@ class Coding:
             if 2 * named.get(finest, 0) > next(sizes, np.inf):
                 return finest
         return None
+
+    def _identifies(self, name: str, size: int) -> bool:
+        """Whether a grouping column is named for people, or is an id with the most levels."""
+        if not names_identifier(name):
+            return False
+        stem = re.sub(r"(?i)^p(at)?id$|[\W_]?id$", "", name)
+        if not stem or names_identifier(stem):
+            return True
+        beside = [x.split_labels() for x in self.factors.values() if name in x.columns]
+        # A file without rows has no labels, and passed this when it was written.
+        labelled = all(len(x.labels) for x in self.factors.values())
+        return labelled and all(x.nunique().max() <= size for x in beside)
 
     def apply(
         self,
@@ -169,19 +182,14 @@ class Coding:
             lagged = inputs(lag.args[0] for lag in lags if lag.calls("lag"))
             optional = {node.text for node in set(lagged) - set(inputs(wanted, HISTORIES))}
             names = [name for name in names if name in present or name not in optional]
-        source = self._select(data, [*names, *names_in(plan.weightings())])
+        source = select(data, [*names, *names_in(plan.weightings())]).by_clocks(self.clocks)
         table = past = Table.read(source)
         if history is not None and lags:
-            past = joined(self._select(history, names_in(needed(lags))), source)
+            past = joined(select(history, names_in(needed(lags))).by_clocks(self.clocks), source)
         for lag in lags:
             past = with_history(past, lag, self.learnt, repeats=history is not None)
             table.columns[lag.text] = past.columns[lag.text].take(np.arange(-table.n, 0))
         return complete(table, plan, self.learnt, wanted, weighted)
-
-    def _select(self, data: Any, names: list[str]) -> Source:
-        """Some columns, with dates and times read as the fit's were."""
-        dated = self.clocks.keys() & quantities(self.plan) if self.clocks else ()
-        return with_dates(select(data, names), dated).by_clocks(self.clocks)
 
 
 def complete(table: Table, plan: Plan, learnt: Learnt, nodes: list[Node], weighted: bool) -> Table:

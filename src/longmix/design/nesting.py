@@ -16,17 +16,22 @@ from longmix.formula import Node, quote
 from longmix.formula.functions import HISTORIES, UNIT_MEANS, index_and_unit
 from longmix.parallel import Chunks
 
+_UNSEEN = "(unseen)"
+
 
 def check_units(tables: Chunks[Table], plan: Plan, nodes: list[Node]) -> None:
     """Refuse within(x | id) beside (1 | site/id) if ids repeat across sites."""
-    groups = [tuple(map(bare, group)) for group in plan.groups()]
-    factors = [set(group) for group in groups]
+    factors = [set(map(bare, group)) for group in plan.groups()]
+    # a:b is also b:a, so only a slash says what is nested in what.
+    groups = [
+        tuple(map(bare, x.group)) for x in (*plan.formula.random, plan.residual) if x and x.nested
+    ]
     for node in (node for node in nodes if node.calls(*HISTORIES, *UNIT_MEANS)):
         unit = index_and_unit(node)[1]
-        for group in (x for x in groups if set(unit) < set(x) and set(unit) not in factors):
-            outer = tuple(x for x in group if x not in unit)
-            if group[-1] not in unit and set(outer) not in factors:
+        for group in (x for x in groups if x[-1] in unit and set(unit) < set(x)):
+            if set(unit) in factors:
                 continue
+            outer = tuple(x for x in group if x not in unit)
             placed = tables.transform(_placed, group)
             sizes = [len(tally(placed, each, {}).used) for each in (group, unit, outer)]
             if sizes[0] > max(sizes[1:]):
@@ -44,7 +49,7 @@ def _placed(table: Table, group: tuple[Node, ...]) -> Table:
 
 
 def with_outer_columns(coding: Coding, new: pd.DataFrame, present: Collection[str]) -> pd.DataFrame:
-    """New rows that give id but not site, with each id's site from the fit.
+    """New rows that give id but not site, with each id's site from the fit, or an unseen one.
 
     ``present`` names all the user's columns, of which ``new`` has those that the model uses.
     """
@@ -66,7 +71,7 @@ def _check_spelling(absent: list[str], unused: set[str]) -> None:
 
 def _outer_columns(
     coding: Coding, factor: Factor, new: pd.DataFrame, absent: list[str]
-) -> dict[str, list[str | None]]:
+) -> dict[str, str | list[str]]:
     """The values of ``absent``, unless the other columns are there for another reason."""
     columns, measured = factor.columns, {x.text for x in inputs(coding.plan.measured())}
     coarser = [x.columns for x in coding.factors.values() if set(x.columns) < set(columns)]
@@ -74,20 +79,22 @@ def _outer_columns(
     if measured.intersection(absent) or not any(name in new for name in inner):
         return {}
     given = [name for name in columns if name in new]
-    parts = [label.split(":") for label in factor.labels.tolist()]
-    # Colons within labels leave it open where one column's ends.
-    levels = pd.DataFrame(parts if {*map(len, parts)} == {len(columns)} else [], columns=columns)
+    levels = factor.split_labels()
     shared = levels.duplicated(given, keep=False)
     if inner[-1] not in new and (shared.any() or levels.empty):
         return {}
+    if shared.mean() > 0.5:
+        # Labels that recur, as periods do in subjects, name no unit.
+        return dict.fromkeys(absent, _UNSEEN)
     asked = pd.DataFrame({name: _texts(name, new[name]) for name in given}, dtype=object)
-    found = asked.merge(levels[~shared].astype(object), how="left", on=given)
-    for _, row in asked[found[absent[0]].isna()].dropna().iterrows():
+    unclear = asked if levels.empty else asked.merge(levels.loc[shared, given].drop_duplicates())
+    for _, row in unclear.dropna().iterrows():
         raise DataError(
             f"The new rows lack {listing(absent)}, and {listing(f'{x}={row[x]}' for x in given)} "
             f"does not single out one fitted level of {factor.name}. Add {listing(absent)} to them."
         )
-    return {name: found[name].tolist() for name in absent}
+    found = asked.merge(levels[~shared], how="left", on=given)
+    return {name: found[name].astype("string").fillna(_UNSEEN).tolist() for name in absent}
 
 
 def _texts(name: str, series: pd.Series) -> list[str | None]:

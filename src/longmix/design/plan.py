@@ -31,6 +31,8 @@ class Plan:
     probability_weights: Node | None = None
     counted: bool = False
     """Whether a weight of 2 makes a row stand for two."""
+    quasi: bool = False
+    """Whether only the family's variance function is used, so that counts need not be whole."""
 
     def weightings(self) -> list[Node]:
         return [node for node in (self.weights, self.probability_weights) if node is not None]
@@ -100,6 +102,7 @@ def read_spec(spec: Spec) -> Plan:
         _column("weights", spec.weights),
         _column("probability_weights", spec.probability_weights),
         counted=spec.weights is not None and support != "binomial" and not precisions,
+        quasi=spec.residual is not None and not family.dispersion,
     )
     if plan.zero_inflation is not None and not plan.zero_inflation.terms:
         raise ModelError('zero_inflation= has no terms. Leave it out, or pass "~ 1".')

@@ -115,6 +115,12 @@ class Factor:
     labels: pd.Index
     size: int
 
+    def split_labels(self) -> pd.DataFrame:
+        """Each level's text in each column; no rows if colons within labels leave that open."""
+        parts = [str(label).split(":") for label in self.labels.tolist()]
+        whole = {*map(len, parts)} == {len(self.columns)}
+        return pd.DataFrame(parts if whole else [], columns=self.columns, dtype=object)
+
 
 @dataclass(frozen=True, eq=False)
 class Axis:

@@ -1,5 +1,6 @@
 """What a summary should say about the coding, and what deserves a warning."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,16 +8,18 @@ import numpy as np
 from longmix.arrays import Array
 from longmix.design.coding import Coding
 from longmix.design.plan import needed
-from longmix.design.records import Rows, Within
-from longmix.design.table import Table, bare, label_text
+from longmix.design.records import Columns, Rows, Within
+from longmix.design.summaries import tally
+from longmix.design.table import Table, bare, label_text, name_of
 from longmix.design.written import levels_key
-from longmix.errors import listing, plural
+from longmix.errors import counted, listing, plural
 from longmix.formula import quote
 from longmix.formula.functions import HISTORIES, index_and_unit
 from longmix.io.labels import censored_among_numbers
 from longmix.parallel import Chunks, add_up
 
 _FIRST_DATE, _LAST_DATE = 1900_00_00, 2100_00_00
+_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]?(\d\d?[-/.]|[A-Za-z]{3}[- ]?)\d\d")
 
 
 def notes(coding: Coding) -> Iterator[str]:
@@ -87,19 +90,30 @@ def warnings(coding: Coding, parts: Chunks[Rows], n: int) -> Iterator[str]:
     for place, term in enumerate(coding.random):
         if written.issuperset(term.columns.names) or (term.within and term.within.structure.walk):
             continue
+        # In (0 + f | id) the effects share the intercept as their mean.
+        if "Intercept" in written and _are_indicators(term.columns):
+            continue
         # The fixed columns may span an effect under other names, as poly(t, 2) does t.
         left = add_up(parts.map(_products, place, centred))
         to_written = np.linalg.inv(term.columns.basis)
         outside = to_written.T @ (left[0] / n - left[1].T @ left[1] / n**2) @ to_written
         lacking = outside.diagonal() > 1e-6 * to_written.diagonal() ** 2
-        for name in np.array(term.columns.names)[lacking].tolist():
-            if name not in written:
-                effect = "intercept" if name == "Intercept" else f"slope for {name}"
-                yield (
-                    f"{term.text} has a random {effect}, but the model has no fixed one, so its "
-                    "mean is forced to zero and its variance absorbs the mean. Add the fixed "
-                    "term unless that is meant."
-                )
+        names = [x for x in np.array(term.columns.names)[lacking].tolist() if x not in written]
+        effects = ["intercept"] if "Intercept" in names else []
+        if slopes := [name for name in names if name != "Intercept"]:
+            effects.append(f"slope for {listing(slopes)}")
+        if effects:
+            yield (
+                f"{term.text} has a random {listing(effects)}, but the model has no fixed one, so "
+                "its mean is forced to zero and its variance absorbs the mean. Add the fixed "
+                "term unless that is meant."
+            )
+
+
+def _are_indicators(columns: Columns) -> bool:
+    """Whether they are one for each level of a factor, or each cell of several."""
+    factors = {name for term in columns.factors.values() for name in term}
+    return len(columns.terms) == 1 and bool(factors) and factors <= set(columns.categorical)
 
 
 def disguises(coding: Coding, tables: Chunks[Table]) -> Iterator[str]:
@@ -112,6 +126,7 @@ def disguises(coding: Coding, tables: Chunks[Table]) -> Iterator[str]:
                 f"as {len(levels.labels):,} categories. If it is a measurement, convert it to "
                 f"numbers; if not, write factor({quote(node.text)})."
             )
+    yield from _dates_as_labels(coding, tables)
     for name in _distances(coding):
         found = tables.map(_months, name)
         if None not in found and len(set().union(*filter(None, found))) > 1:
@@ -119,6 +134,24 @@ def disguises(coding: Coding, tables: Chunks[Table]) -> Iterator[str]:
                 f"{name} seems to hold dates written as 20240131, but is taken as plain numbers, "
                 "so a month's last day lies 70 or more before the next. If they are dates, write "
                 f'them as 2024-01-31, or convert them with pandas.to_datetime(format="%Y%m%d").'
+            )
+
+
+def _dates_as_labels(coding: Coding, tables: Chunks[Table]) -> Iterator[str]:
+    """Text dates in a fixed term that are too many to be the labels of visits."""
+    unit = coding.unit
+    for node in coding.plan.formula.fixed.factors:
+        levels = coding.learnt.get(levels_key(node)) if node.kind == "name" else None
+        if not (unit and unit.columns and levels and _DATE.match(str(levels.labels[0]))):
+            continue
+        group = next(x for x in coding.plan.groups() if name_of(x) == unit.name)
+        most = tally(tables, group, coding.learnt).counts.max()
+        if len(levels.labels) > 2 * most and tally(tables, (node,), {}).kind == "text":
+            yield (
+                f"{node.text} is text that looks like dates, and is fitted as "
+                f"{len(levels.labels):,} categories, though no {unit.name} has more than "
+                f"{counted(most, 'row')}. For a trend, convert it with pd.to_datetime; for "
+                f"categories, write factor({quote(node.text)})."
             )
 
 

@@ -23,6 +23,7 @@ MOST_CATEGORIES = 100
 _ANSWERS = dict.fromkeys([*NO, "0"], 0) | dict.fromkeys([*YES, "1"], 1)
 _RANGES: dict[str, tuple[str, Callable[[Array], Mask]]] = {
     "positive": ("numbers above 0", lambda y: y > 0),
+    "amount": ("numbers from 0", lambda y: y >= 0),
     "count": ("whole numbers from 0", lambda y: (y >= 0) & _whole(y)),
     "proportion": ("numbers strictly between 0 and 1", lambda y: (y > 0) & (y < 1)),
     "binary": (
@@ -61,7 +62,8 @@ def coded_response(
     if plan.support != "binomial":
         if response.categories:
             return level_codes(table, node, learnt, response.categories).astype(float), None
-        return _in_range(table, node, learnt, plan.support), None
+        support = "amount" if plan.support == "count" and plan.quasi else plan.support
+        return _in_range(table, node, learnt, support), None
     if not response.categories:
         y = _in_range(table, node, learnt, "share")
     elif response.categories == ("0", "1") and not table.column(node, learnt).categorical:

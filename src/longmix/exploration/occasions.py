@@ -6,7 +6,6 @@ import pandas as pd
 from longmix.arrays import Array, Codes
 
 MOST_OCCASIONS, WINDOWS = 40, 10
-_MOST_PIECES = 5 * MOST_OCCASIONS
 
 
 def few_values(values: Array) -> Codes | None:
@@ -53,8 +52,11 @@ def schedule(time: Array, unit: Codes) -> Codes | None:
     exact = few_values(time)
     if exact is not None and (_seen(exact, unit).mean(1) > 2 / 3).all():
         return exact
-    found = (codes for codes in (_clusters(time, unit), exact) if codes is not None)
-    return next((codes for codes in found if _is_shared(codes, unit)), None)
+    codes = _clusters(time, unit)
+    codes = exact if codes is None else codes
+    # A time that hardly any two units share is no scheduled visit.
+    enough = codes is not None and len(unit) >= min(2, unit.max() + 1) * (codes.max() + 1)
+    return codes if enough else None
 
 
 def _seen(occasion: Codes, unit: Codes) -> np.ndarray:
@@ -64,51 +66,38 @@ def _seen(occasion: Codes, unit: Codes) -> np.ndarray:
 
 
 def _is_shared(occasion: Codes, unit: Codes) -> bool:
-    """Whether the median occasion holds a third of the units that are followed at the time."""
+    """Whether the median occasion holds over half of the units that are followed at the time."""
     seen = _seen(occasion, unit)
     followed = np.logical_or.accumulate(seen) & np.logical_or.accumulate(seen[::-1])[::-1]
-    # A time that hardly any two units share is no scheduled visit.
-    enough = len(unit) >= min(2, seen.shape[1]) * len(seen)
-    return enough and np.median(seen.sum(1) / followed.sum(1)) >= 1 / 3
+    return bool(np.median(seen.sum(1) / followed.sum(1)) > 1 / 2)
 
 
 def _clusters(time: Array, unit: Codes) -> Codes | None:
-    """Each row's cluster of times, if they are few and distinct, and a unit visits each once."""
+    """Each row's cluster of times, if they are few and tight, and units visit each once."""
     order = np.argsort(time)
     order = order[np.argsort(unit[order], kind="stable")]
     steps = np.diff(time[order])
     moved = (steps > 0) & (np.diff(unit[order]) == 0)
     if not moved.any():
         return None
-    short, usual = np.quantile(steps[moved], [0.02, 0.5], method="lower")
     distinct = np.unique(time)
+    gaps = np.diff(distinct)
     # Times join if they are much closer than a unit's own visits ever are.
-    cuts = np.flatnonzero(np.diff(distinct) > short / 3)
-    if not 0 < len(cuts) < _MOST_PIECES:
+    cuts = gaps > np.quantile(steps[moved], 0.02, method="lower") / 3
+    if not 0 < cuts.sum() < MOST_OCCASIONS:
         return None
-    gaps, starts = np.diff(distinct)[cuts], distinct[cuts + 1]
-    seen = _seen(np.searchsorted(starts, time, side="right"), unit)
-    starts = starts[_lasting_cuts(seen, gaps, 0.49 * usual)]
-    codes = np.searchsorted(starts, time, side="right")
-    repeated = (np.diff(codes[order]) == 0)[moved].mean()
-    if not 0 < len(starts) < MOST_OCCASIONS or repeated > 0.02:
+    widest = np.zeros(cuts.sum() + 1)
+    np.maximum.at(widest, cuts.cumsum()[~cuts], gaps[~cuts])
+    if (gaps[cuts] <= 2 * np.maximum(widest[1:], widest[:-1])).any():
+        return None
+    codes = np.searchsorted(distinct[1:][cuts], time, side="right")
+    if (np.diff(codes[order]) == 0)[moved].mean() > 0.02 or not _is_shared(codes, unit):
         return None
     quartiles = pd.Series(time).groupby(codes).quantile(np.array([0.25, 0.5, 0.75]))
     low, middle, high = quartiles.to_numpy().reshape(-1, 3).T
     # Evenly spread times, however they are cut, have a ratio of about one.
     apart = np.diff(middle) > 1.5 * ((high - low)[1:] + (high - low)[:-1])
     return codes if apart.all() else None
-
-
-def _lasting_cuts(seen: np.ndarray, gaps: Array, reach: float) -> np.ndarray:
-    """Which gaps are left once early and late visits join the nearest piece that lacks them."""
-    cluster = np.arange(len(seen))
-    for k in np.argsort(gaps, kind="stable")[: (gaps < reach).sum()]:
-        left, right = cluster[k : k + 2]
-        if not (seen[left] & seen[right]).any():
-            seen[left] |= seen[right]
-            cluster[cluster == right] = left
-    return np.diff(cluster) > 0
 
 
 def _window_starts(time: Array, count: int) -> Array:

@@ -34,6 +34,8 @@ class Structured:
     group: tuple[Node, ...]
     by: Node | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    nested: bool = False
+    """Whether the group was written a/b."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,8 @@ class Random:
     constrained: bool | None = False
     """None leaves it to the structure, as f() does without constr=."""
     named_by_index: bool = False
+    nested: bool = False
+    """Whether the group is the a:b that a/b stands for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,8 +171,9 @@ def _bar(node: Node) -> list[Random]:
             effects,
             group,
             independent=node.kind == "||",
+            nested=place > 0,
         )
-        for group in _nested(right)
+        for place, group in enumerate(_nested(right))
     ]
 
 
@@ -193,7 +198,10 @@ def _residual(tree: Node) -> Structured:
             **dict.fromkeys(["independence", "independent"], "independence(1 | id)"),
         }
         example = examples.get(tree.text.casefold(), "ar1(time | id)")
-        raise Misplaced(f"Expected a structure with its index and unit: {example}.", tree.at)
+        message = f"Expected a structure with its index and unit: {example}."
+        if tree.kind == "call":
+            message += " For a single series, the unit is a constant column: data.assign(id=1)."
+        raise Misplaced(message, tree.at)
     return _structure(tree)[0]
 
 
@@ -228,7 +236,7 @@ def _structure(node: Node) -> tuple[Structured, bool]:
     markers = [part for part in operands if part.text.replace(" ", "") in ("0", "1", "-1")]
     index = tuple(_index(part) for part in operands if part not in markers)
     structured = _with_options(node, node.value, index, _nested(bar.args[1])[-1], node.options)
-    return structured, expand(markers).intercept
+    return replace(structured, nested=bar.args[1].kind == "/"), expand(markers).intercept
 
 
 def _index(node: Node) -> Node:

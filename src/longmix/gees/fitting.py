@@ -9,6 +9,7 @@ from longmix.errors import DataError, FormulaError, ModelError
 from longmix.families import CATEGORICAL, get_family
 from longmix.gees.equations import Equations
 from longmix.likelihood.estimate import Estimate
+from longmix.likelihood.fitting import with_cause
 from longmix.likelihood.marginal.likelihood import MarginalLikelihood
 from longmix.linalg.panels import find_runs
 
@@ -54,7 +55,8 @@ def solve(design: Design) -> Estimate:
             f"weights={spec.weights!r}. For an exposure, add offset(log({spec.weights})) to the "
             'formula; to count rows unequally, use probability_weights=; or use family="poisson".'
         )
-    return replace(equations_for(design).maximise(), method="gee", loglik=np.nan)
+    estimate = with_cause(equations_for(design).maximise())
+    return replace(estimate, method="gee", loglik=np.nan)
 
 
 def _check_model(design: Design) -> None:

@@ -81,6 +81,13 @@ def checked_maximum(likelihood: Likelihood, constraint: Constraint) -> Estimate:
     estimate = likelihood.maximise(constraint)
     if likelihood.model.residual is not None and not estimate.regular:
         check_identified(likelihood.model, likelihood.design, constraint.hold)
+    return with_cause(estimate)
+
+
+def with_cause(estimate: Estimate) -> Estimate:
+    """A failed search's guesses at why give way to a cause that the rows show."""
+    if not estimate.converged and (cause := estimate.design.constant_visit()):
+        return replace(estimate, notes=(cause,))
     return estimate
 
 

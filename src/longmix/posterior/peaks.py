@@ -54,7 +54,8 @@ def find_peaks(target: Target) -> list[Peak]:
         names = listing(parameter.name for parameter in target.model.parameters)
         flat = f"any Flat() prior on {names}" if names else "any Flat() prior"
         raise ConvergenceError(
-            "The search for the posterior's mode did not converge. Centre and rescale any "
+            target.design.constant_visit()
+            or "The search for the posterior's mode did not converge. Centre and rescale any "
             "covariate with huge values, such as a date, whose priors are stated or R-INLA's. Or "
             "the posterior may be improper: check that the model does not give the response "
             f"exactly, and replace {flat} by a proper one."

@@ -134,9 +134,10 @@ def check_noise(target: Target, peak: Peak) -> None:
     log_sds = target.theta(peak.point[None])[0, model.slices[-1]][: kernel.size]
     if (gone := kernel.is_sd & (log_sds < _ROUNDING)).any():
         raise ModelError(
-            f"The posterior is improper: the model gives {model.coding.response.name} exactly, so "
-            f"the likelihood grows without bound as {kernel.parameters[gone.argmax()].name} falls "
-            "to zero. Simplify the model, or check for repeated rows."
+            target.design.constant_visit()
+            or f"The posterior is improper: the model gives {model.coding.response.name} exactly, "
+            f"so the likelihood grows without bound as {kernel.parameters[gone.argmax()].name} "
+            "falls to zero. Simplify the model, or check for repeated rows."
         )
 
 
