@@ -8,6 +8,7 @@ from scipy import stats
 import longmix as lx
 from longmix.posterior.coordinates import Folded
 from longmix.priors import Normal
+from longmix.results.base import state_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::longmix.errors.LongmixWarning")
 
@@ -218,3 +219,30 @@ def test_a_small_cell_of_the_dispersion_model_is_no_boundary():
         "y": rng.normal(size=n),
     }
     assert not lx.fit("y ~ x", data, dispersion="~ g * arm * h").singular
+
+
+@pytest.mark.parametrize(("by_lag", "edge"), [(0.03, True), (-0.08, False)])
+def test_a_unit_root_that_a_moving_average_cancels_is_a_boundary(by_lag, edge):
+    data = series(range(5), 400, lambda lag: np.where(lag == 0, 1, 0.5 + by_lag * lag))
+    fit = lx.fit("y ~ 1", data, residual="arma(t | id, p=1, q=1)")
+    assert fit.singular == edge
+    assert list(fit.parameters.se.isna()) == [False, edge, edge]
+    assert (fit.loglik < lx.fit("y ~ 1", data, residual="cs(1 | id)").loglik + 1e-5) == edge
+
+
+@pytest.mark.parametrize(("rho", "edge"), [(-0.249998, True), (-0.249, False), (0.99999, False)])
+def test_compound_symmetry_ends_where_an_eigenvalue_vanishes(rho, edge):
+    model = state_of(lx.fit("y ~ 1", series(range(5), 20, halving), residual="cs(1 | id)")).model
+    assert bool(model.boundary(model.working(np.array([[1.0, rho]]))[0])) == edge
+
+
+@pytest.mark.parametrize("residual", ["ar1(t | id)", "arma(t | id, p=1, q=0)"])
+def test_a_long_negative_series_with_gaps_agrees_with_dense_algebra(residual):
+    data = series(np.flatnonzero(np.arange(70) % 7), 1, lambda lag: (-0.6) ** lag)
+    fit = lx.fit("y ~ 1", data, residual=residual, method="ml")
+    sd, rho = fit.parameters.estimate
+    V = sd**2 * rho ** np.abs(np.subtract.outer(data.t.to_numpy(), data.t.to_numpy()))
+    assert rho < -0.3
+    assert fit.loglik == pytest.approx(
+        stats.multivariate_normal(cov=V).logpdf(data.y - fit.coef.item())
+    )

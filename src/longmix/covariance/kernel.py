@@ -14,6 +14,8 @@ from longmix.covariance.structure import Structure
 
 # Beyond this |theta|, a correlation is within about 1e-7 of the end of its range.
 _EDGE = 8.0
+# So few pairs cost less than the calls that would look them up by lag.
+_FEW_PAIRS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,7 @@ class Pairs:
     """Which SD each side takes."""
     by: Codes | None
     places: Codes | None = None
-    """If given, the other arrays are a table over occasions, and these the pairs' places in it."""
+    """If given, the other arrays are a table of occasions or lags, and these places in it."""
 
 
 class Kernel(Block):
@@ -95,8 +97,8 @@ class Kernel(Block):
             places = (a.occasion + (0 if a.by is None else a.by * m)) * m + b.occasion
             seen = min(a.occasion.min(initial=0), b.occasion.min(initial=0)) >= 0
             if seen and places.size >= table.gaps.size:
-                return Pairs(table.gaps, table.first, table.second, table.by, places)
-        return self._listed(a, b, distinct)
+                return self._by_lag(replace(table, places=places))
+        return self._by_lag(self._listed(a, b, distinct))
 
     def entries(self, theta: Array, pairs: Pairs) -> Array:
         total = sum(
@@ -193,20 +195,29 @@ class Kernel(Block):
         return found
 
     def _at_edge(self, theta: Array, place: int) -> bool:
-        """Whether a parameter is so extreme that R has stopped responding to it."""
+        """Whether a parameter is so extreme that R has stopped responding to it.
+
+        Other extreme ones may follow it, as an MA term does to cancel a unit root.
+        """
         level, own = divmod(place, self.width)
         structure, shape = self.structures[level], theta.reshape(-1, self.width)[level, self.sds :]
         if structure.needs_listed_occasions:
             return bool(abs(theta[place]) > _EDGE)
         if abs(theta[place]) <= 1:
             return False
+        if structure.exchangeable and theta[place] < np.log(VANISHED) / 2:
+            return True
         occasions = structure.occasions
         if structure.index in ("line", "space"):
             gaps = np.geomspace(occasions.least, occasions.extent + 1, 24)
             gaps = np.append(gaps, 1e-300) if occasions.tied else gaps
         else:
             gaps = np.unique(np.round(np.geomspace(1, occasions.extent + 1, 12)))
-        return bool(np.abs(structure.jacobian(shape[None], gaps)[0, own - self.sds]).max() < 1e-6)
+        J = np.nan_to_num(structure.jacobian(shape[None], gaps)[0])
+        slope = J[own - self.sds]
+        others = J[(np.abs(shape) > 1) & (np.arange(len(J)) != own - self.sds)].T
+        left = slope - others @ np.linalg.lstsq(others, slope)[0]
+        return bool(min(np.abs(slope).max(), np.abs(left).max()) < 1e-6)
 
     @cached_property
     def _table(self) -> Pairs | None:
@@ -227,6 +238,18 @@ class Kernel(Block):
             return Pairs(gaps, common, common, a.by)
         assert a.occasion is not None and b.occasion is not None
         return Pairs(gaps, a.occasion, b.occasion, a.by)
+
+    def _by_lag(self, pairs: Pairs) -> Pairs:
+        """The pairs as places in a table of lags, if that is shorter and only the lag matters."""
+        own, gaps = self.structure, pairs.gaps
+        varied = own.heterogeneous or own.needs_listed_occasions or own.walk or self.levels > 1
+        if own.index != "grid" or varied or gaps.size < _FEW_PAIRS or gaps.max() > gaps.size / 4:
+            return pairs
+        if (np.rint(gaps) != gaps).any():
+            return pairs
+        lags, common = gaps.astype(np.intp), np.zeros(1, int)
+        places = lags if pairs.places is None else lags.take(pairs.places)
+        return Pairs(np.arange(lags.max() + 1.0), common, common, None, places)
 
     def _levels(self, theta: Array, pairs: Pairs) -> Iterator[tuple[int, Array, Structure, Array]]:
         """Each level's first place in theta, s_a s_b (0 elsewhere), structure and parameters."""

@@ -37,7 +37,12 @@ class Autoregressive(Structure):
         return np.arctanh([_per_step(strength, self.occasions.gap)])
 
     def correlation(self, theta: Array, gaps: Array) -> Array:
-        return per_member(np.tanh(theta[:, 0]), gaps) ** gaps
+        rho = per_member(np.tanh(theta[:, 0]), gaps)
+        # NumPy's power is twenty times slower for a negative base.
+        R = np.abs(rho) ** gaps
+        return (
+            np.where((rho < 0) & (np.rint(gaps / 2) != gaps / 2), -R, R) if (rho < 0).any() else R
+        )
 
 
 class HeterogeneousAutoregressive(Autoregressive):
