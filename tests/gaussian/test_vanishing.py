@@ -103,3 +103,19 @@ def test_a_kernel_knows_its_nuggets(data, nugget):
     model = state_of(lx.fit("y ~ t", data.assign(half=data.id % 2), residual=residual)).model
     names = np.array(model.parameter_names)[model.residual.kernel.is_nugget]
     assert list(names) == (["nugget(t)[0]", "nugget(t)[1]"] if nugget else [])
+
+
+@pytest.mark.parametrize("noise", [(0, 1), (0, 0, 0, 1), (1, 0, 2)])
+def test_levels_of_dispersion_without_noise_are_those_of_a_variance_by_level(data, noise, tmp_path):
+    arm = data.id // 6 % len(noise)
+    smooth = data.groupby("id").y.transform(lambda y: y.rolling(2, min_periods=1).mean())
+    e = np.random.default_rng(1).normal(size=300) * np.array(noise)[arm]
+    data = data.assign(arm=np.array(list("ABCD"))[np.array(noise)[arm]], y=smooth + e)
+    fit = lx.fit(f"{LATENT} + (1 | site)", data, dispersion="~ arm")
+    same = lx.fit(f"{LATENT} + (1 | site)", data, residual="independence(1 | id, by=arm)")
+    assert fit.converged and fit.singular and fit.sigma < 1e-6
+    assert fit.loglik == pytest.approx(same.loglik, abs=1e-5)
+    columns = ["estimate", "se", "df"]
+    np.testing.assert_allclose(fit.coef_table()[columns], same.coef_table()[columns], rtol=1e-3)
+    fit.save(tmp_path / "fit.lmx")
+    pd.testing.assert_frame_equal(lx.load(tmp_path / "fit.lmx").parameters, fit.parameters)

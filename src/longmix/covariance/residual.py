@@ -81,6 +81,26 @@ class Residual(Block):
         rise = min((self.outermost[:, 1:] @ gamma).max(), np.linalg.norm(gamma))
         return inner + self.kernel.is_sd * rise
 
+    def level_axes(self, theta: Array) -> Array:
+        """(size, size): takes theta to the log SDs of some rows, in place of its SDs and gamma.
+
+        The rows are the noisiest that determine the others, so as few as can be are quiet.
+        """
+        from scipy.linalg import qr
+
+        axes, own = np.eye(self.size), np.append(self.kernel.is_sd, [True] * (len(self.basis) - 1))
+        slopes = self.outermost[:, 1:] @ axes[self.kernel.size :]
+        rows = (axes[np.flatnonzero(self.kernel.is_sd), None] + slopes).reshape(-1, self.size)
+        log_sds = rows @ theta
+        weights = np.exp(np.maximum(log_sds - log_sds.max(), -20))
+        axes[own] = rows[qr(rows.T * weights, mode="r", pivoting=True)[1][: own.sum()]]
+        return axes
+
+    def least_log_sd(self, theta: Array) -> float:
+        """That of the quietest rows, at one point."""
+        inner, gamma = self.split(theta)
+        return float(inner[self.kernel.is_sd].min() + (self.outermost[:, 1:] @ gamma).min())
+
     def boundary(self, theta: Array, reference: float) -> dict[str, str]:
         found = self.kernel.boundary(self.noisy(theta), reference)
         inner, gamma = self.split(theta)

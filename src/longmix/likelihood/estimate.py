@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 import numpy as np
 
 from longmix.arrays import Array
+from longmix.covariance.blocks import VANISHED
 from longmix.design import Design, Rows
 from longmix.likelihood.model import Model
 
@@ -113,11 +114,16 @@ class Estimate(Point):
     """Of minus the log-likelihood in theta, where held parameters keep it from vanishing."""
     vanished: tuple[str, ...] = ()
     """Residual SDs that are zero. In theta they are just large enough to whiten by."""
+    axes: Array | None = None
+    """If only some levels of dispersion= have no SD, ``vanished`` names entries of axes @ theta."""
 
     @property
     def reported(self) -> Array:
-        """theta with the ``vanished`` SDs at zero."""
-        return np.where(np.isin(self.model.parameter_names, self.vanished), -np.inf, self.theta)
+        """theta with the ``vanished`` SDs at zero, or as good as zero if others are multiples."""
+        gone = np.isin(self.model.parameter_names, self.vanished)
+        if self.axes is None:
+            return np.where(gone, -np.inf, self.theta)
+        return self.theta + np.log(VANISHED) * np.linalg.solve(self.axes, 1.0 * gone)
 
     @cached_property
     def boundary(self) -> dict[str, str]:

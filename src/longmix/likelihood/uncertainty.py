@@ -36,10 +36,15 @@ def free_inverse(estimate: Estimate, information: Array) -> Array:
 
     The information on that SD, and on the shape of its errors, is rounding error.
     """
-    void = estimate.boundary if estimate.vanished else ()
-    free = [p for p in estimate.model.parameters if p.name not in estimate.constraint.hold]
-    kept = np.array([p.factor is not None or p.name not in void for p in free], bool)
-    return flat_inverse(information * np.outer(kept, kept))
+    if not estimate.vanished:
+        return flat_inverse(information)
+    parameters, axes = estimate.model.parameters, estimate.axes
+    own = {p.name for p in parameters if p.factor is None and (axes is None or p.role == "serial")}
+    void = {*estimate.vanished, *own.intersection(estimate.boundary)}
+    free = np.array([p.name not in estimate.constraint.hold for p in parameters])
+    kept = free & [p.name not in void for p in parameters]
+    moves = (np.eye(len(free)) if axes is None else np.linalg.inv(axes))[np.ix_(free, kept)]
+    return moves @ flat_inverse(moves.T @ information @ moves) @ moves.T
 
 
 def flat_inverse(information: Array) -> Array:

@@ -38,6 +38,8 @@ def estimate_record(estimate: Estimate, rows: bool) -> Record:
         "notes": estimate.notes,
         "boundary": list(estimate.boundary.items()),
         "vanished": estimate.vanished,
+        "axes": estimate.axes,
+        "noise_floor": getattr(likelihood, "floor", None),
         "vcov": estimate.vcov,
         "gradient": estimate.gradient,
     }
@@ -72,6 +74,7 @@ def restored_estimate(record: Record) -> Estimate:
         regular=x["sharp"],
         gradient=None if x["gradient"] is None else x["gradient"] / conversion.factor,
         vanished=tuple(x.get("vanished", ())),
+        axes=None if x.get("axes") is None else x["axes"] / conversion.factor,
     )
     # These fill cached properties, which an altered copy of the estimate does not inherit.
     vars(estimate)["boundary"] = dict(x["boundary"])
@@ -87,6 +90,8 @@ def _likelihood(design: Design, record: Record) -> Any:
     x = record["estimate"]
     if "rows" not in record:
         return NoLikelihood(model_without_rows(design, record), design)
+    if x.get("noise_floor") is not None:
+        return MarginalLikelihood(design, x["quadrature"], x["noise_floor"])
     if x["method"] != "gee":
         return likelihood_for(design, x["method"], x["quadrature"])
     equations = equations_for(design)

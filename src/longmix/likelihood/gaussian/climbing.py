@@ -44,7 +44,8 @@ _HUGE, _NEAR = 200_000, 0.02
 class Climber:
     """Minimises half the deviance in a chart's coordinates. One response is a batch of one.
 
-    ``floors``, (q,), are log SDs whose variances are added to those searched, or -inf.
+    ``floors``, (q,), are log SDs whose variances are added to those searched, or -inf. They bound
+    ``axes @ theta``, which by default is theta.
     """
 
     def __init__(
@@ -53,8 +54,9 @@ class Climber:
         criterion: Criterion,
         chart: Chart,
         floors: Array | None = None,
+        axes: Array | None = None,
     ) -> None:
-        self.floors = floors
+        self.floors, self.axes = floors, np.eye(len(chart.free)) if axes is None else axes
         self.likelihood, self.criterion, self.chart = likelihood, criterion, chart
         self.model, self.n = likelihood.model, likelihood.design.nobs
         self._serial = self.model.is_serial
@@ -106,7 +108,10 @@ class Climber:
         return self._raised(theta)[0]
 
     def _raised(self, theta: Array) -> Array:
-        return theta if self.floors is None else np.logaddexp(2 * theta, 2 * self.floors) / 2
+        if self.floors is None:
+            return theta
+        raised = np.logaddexp(2 * theta @ self.axes.T, 2 * self.floors) / 2
+        return np.asarray(raised @ np.linalg.inv(self.axes).T, float)
 
     def _stretched(self, first: Array) -> list[Array]:
         free = self.chart.free.any()
@@ -211,13 +216,14 @@ class Climber:
             return found
 
         def floored(theta: Array, members: Codes) -> Evaluation:
-            raised = self._raised(theta)
-            found, share = evaluate(raised, members), np.exp(2 * (theta - raised))
-            gradient, hessian = share * found.gradient, found.hessian
+            raised, A, back = self._raised(theta), self.axes, np.linalg.inv(self.axes)
+            found, share = evaluate(raised, members), np.exp(2 * (theta - raised) @ A.T)
+            gradient, hessian = share * (found.gradient @ back), found.hessian
             if hessian is not None:
                 bending = (2 * (1 - share) * gradient)[:, None] * np.eye(theta.shape[1])
-                hessian = share[:, None] * hessian * share[..., None] + bending
-            return Evaluation(found.value, gradient, hessian, found.rough)
+                shared = share[:, None] * (back.T @ hessian @ back) * share[..., None]
+                hessian = A.T @ (shared + bending) @ A
+            return Evaluation(found.value, gradient @ A, hessian, found.rough)
 
         return self.chart.restrict(evaluate if self.floors is None else floored)
 

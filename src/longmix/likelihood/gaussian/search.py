@@ -58,9 +58,9 @@ def search(
         found = _off_saddle(climber, found)
         regular = _beside_spike(climber, first, found)
         found = regular or found
-        theta, vanished, excess = climber.end(found), np.zeros_like(chart.free), 0.0
+        theta, vanished, excess, axes = climber.end(found), np.zeros_like(chart.free), 0.0, None
         if floored := floored_maximum(climber, first, theta, found.converged[0], start is None):
-            climber, found, theta, vanished, excess = floored
+            climber, found, theta, vanished, excess, axes = floored
         theta = model.folded(_lifted(climber, theta)[None], chart.free)[0]
         profile, gradient = _solution(climber, theta)
         endless = _endless(climber, theta, profile)
@@ -85,6 +85,7 @@ def search(
         gradient=gradient,
         regular=bool(is_sharp(found)[0]),
         vanished=tuple(compress(model.parameter_names, vanished)),
+        axes=axes,
     )
 
 

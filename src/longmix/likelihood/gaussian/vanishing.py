@@ -2,7 +2,7 @@
 
 V is then regular, but the algebra that whitens by the residual loses eps / SD² to cancellation,
 and a search that goes all the way climbs rounding error. So the SD is kept on a floor, where its
-square is too small to matter, and reported as zero.
+square is too small to matter, and reported as zero. Under dispersion=, each level has such an SD.
 """
 
 from itertools import compress
@@ -30,6 +30,8 @@ class Floored(NamedTuple):
     """The SDs on the floor."""
     excess: float
     """The deviance there, less its limit at zero."""
+    axes: Array | None
+    """As ``Estimate.axes``."""
 
 
 def floored_maximum(
@@ -37,28 +39,40 @@ def floored_maximum(
 ) -> Floored | None:
     """The search made again above a floor, if its ``end`` is near one and the likelihood level."""
     model, chart = climber.model, climber.chart
-    own = model.is_residual_sd & chart.free & bool(model.terms)
-    faint = own & (end < _LOG_FLOORS[0])
-    if not faint.any() or (converged and _is_safely_zero(climber, end, faint)):
+    residual, place = model.residual, model.slices[-1]
+    assert residual is not None
+    if not model.terms or not residual.least_log_sd(end[place]) < _LOG_FLOORS[0]:
+        return None
+    own, A, axes = model.is_residual_sd & chart.free, np.eye(len(end)), None
+    spread = model.is_residual_sd | [p.role == "dispersion" for p in model.parameters]
+    if len(residual.basis) > 1 and chart.free[spread].all():
+        A[place, place] = residual.level_axes(end[place])
+        own, axes = spread, A
+    faint = own & (A @ end < _LOG_FLOORS[0])
+    if not faint.any() or (converged and axes is None and _is_safely_zero(climber, end, faint)):
         return None
     for floor in _LOG_FLOORS:
-        low = faint & (end < floor + _NEAR)
+        low = faint & (A @ end < floor + _NEAR)
         if not low.any():
             break
-        if not abs(_rises(climber, end, low, floor)[0]) < _STEEP:
+        floors = np.where(own, floor, -np.inf)
+        above = Climber(climber.likelihood, climber.criterion, chart, floors, A)
+        if not abs(_rises(above, end, low, floor)[0]) < _STEEP:
             continue
-        above = Climber(climber.likelihood, climber.criterion, chart, np.where(own, floor, -np.inf))
         found = above.highest(first[None], thorough)
         if not found.converged[0]:
             continue
         theta = above.end(found)
-        low = own & (theta < floor + _NEAR)
-        rise, to_end = _rises(climber, theta, low, floor)
+        low = own & (A @ theta < floor + _NEAR)
+        rise, to_end = _rises(above, theta, low, floor)
         if to_end < -1e-3:
-            return Floored(above, found, theta, np.zeros_like(low), 0.0)
+            return Floored(above, found, theta, np.zeros_like(low), 0.0, None)
         if abs(rise) < _LEVEL:
             # The deviance is linear in the variance here, which doubling the SD raises by 3 parts.
-            return Floored(above, found, np.where(low, floor, theta), low, max(rise, 0) / 3)
+            theta = _moved(A, theta, low, floor)
+            if (low == spread).all():
+                low, axes = model.is_residual_sd, None
+            return Floored(above, found, theta, low, max(rise, 0) / 3, axes)
     return None
 
 
@@ -75,6 +89,10 @@ def _is_exact(part: Part) -> bool:
 
 def _rises(climber: Climber, theta: Array, low: Mask, floor: float) -> Array:
     """The change in deviance as the ``low`` SDs go from the floor to twice it, and to theta."""
-    points = np.array([np.where(low, x, theta) for x in (floor, floor + np.log(2), theta)])
-    deviances = climber.likelihood.profile(points, climber.criterion).deviance
+    points = [_moved(climber.axes, theta, low, x) for x in (floor, floor + np.log(2))]
+    deviances = climber.likelihood.profile(np.array([*points, theta]), climber.criterion).deviance
     return deviances[1:] - deviances[0]
+
+
+def _moved(axes: Array, theta: Array, low: Mask, log_sd: float) -> Array:
+    return np.asarray(np.linalg.solve(axes, np.where(low, log_sd, axes @ theta)), float)
