@@ -77,6 +77,7 @@ class Dispersion(Regression):
     """The family's dispersion where the written columns are zero, then slopes of its log.
 
     ``typical`` is the mean response, beside which a dispersion counts as infinite.
+    A ``floor`` is the log of a variance added to the noise, as a share of the response's.
     """
 
     def __init__(
@@ -86,10 +87,13 @@ class Dispersion(Regression):
         centre: float,
         typical: float,
         outermost: Array | None = None,
+        floor: float | None = None,
     ) -> None:
         super().__init__(columns, centre, outermost)
         assert family.dispersion is not None
         self.limit, self.edge = family.limit, np.log1p(abs(typical)) + _NEGLIGIBLE - centre
+        self.floor, self.power = floor, 2.0 if family.support == "real" else -1.0
+        """The noise's variance goes as this power of the dispersion."""
         first = (
             Parameter(family.dispersion, "sd", "residual")
             if family.support == "real"
@@ -101,6 +105,22 @@ class Dispersion(Regression):
     def columns(self, rows: Rows) -> Array | None:
         return None if self.size == 1 or rows.dispersion is None else rows.dispersion.T
 
+    def predictors(self, theta: Array, columns: Array | None) -> list[Array]:
+        if self.floor is None:
+            return super().predictors(theta, columns)
+        share = self.power * (theta if columns is None else theta @ columns)
+        return [self.shift[0] + np.logaddexp(share, self.floor) / self.power]
+
+    def row_scores(self, theta: Array, columns: Array | None, slopes: Array) -> Array:
+        if self.floor is not None:
+            share = self.power * (theta if columns is None else theta @ columns)
+            slopes = slopes * np.exp(share - np.logaddexp(share, self.floor))
+        return super().row_scores(theta, columns, slopes)
+
+    def log_shares(self, theta: Array) -> Array:
+        """Of the response's variance that is noise, roughly, in the ``outermost`` rows."""
+        return self.power * self.outermost @ theta
+
     def natural(self, theta: Array) -> Array:
         written = super().natural(theta)
         with np.errstate(over="ignore"):
@@ -111,6 +131,13 @@ class Dispersion(Regression):
         return super().working(np.hstack([first, values[:, 1:]]))
 
     def boundary(self, theta: Array, reference: float) -> dict[str, str]:
+        if self.floor is not None and (gone := self.log_shares(theta) < self.floor).any():
+            text = (
+                f"The family's own noise is zero in {'all' if gone.all() else 'some'} rows, whose "
+                f"{self.parameters[0].name} is {'zero' if self.power > 0 else 'infinite'}: the "
+                "random terms account for all their variation."
+            )
+            return dict.fromkeys((parameter.name for parameter in self.parameters), text)
         far = theta[0] + np.linalg.norm(theta[1:]) >= self.edge
         if self.limit is None or not (far or self._escapes(theta, -np.inf, self.edge)):
             return {}

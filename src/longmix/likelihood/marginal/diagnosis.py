@@ -49,7 +49,8 @@ def without_maximum(likelihood: "MarginalLikelihood", estimate: Estimate) -> str
         first = model.slices[len(model.terms)].start
         sharpness = -2 * theta[first] if model.parameters[first].kind == "sd" else theta[first]
         held = model.parameters[first].name in estimate.constraint.hold
-        return _exact_fit(name) if sharpness > _NO_NOISE and not held else None
+        bounded = held or likelihood.floor is not None
+        return _exact_fit(name) if sharpness > _NO_NOISE and not bounded else None
     if not (model.terms and model.family.support in CHANCES) or estimate.constraint != Constraint():
         return None
     pieces = model.term_pieces(theta)

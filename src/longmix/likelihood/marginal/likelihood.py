@@ -19,6 +19,7 @@ from longmix.likelihood.marginal.nesting import find_levels
 from longmix.likelihood.marginal.quadrature import QuadratureIntegrator, UnitNodes
 from longmix.likelihood.marginal.search import highest, nearest
 from longmix.likelihood.marginal.surface import Climber, Summit, Surface, call
+from longmix.likelihood.marginal.vanishing import floored_maximum
 from longmix.likelihood.uncertainty import flat_inverse
 from longmix.parallel import Chunks, add_up
 
@@ -41,12 +42,15 @@ class MarginalLikelihood:
     """The likelihood of any family, with its random effects integrated out.
 
     ``quadrature`` is a number of nodes a dimension, or "auto". Points are x = (beta, theta).
+    ``floor`` is that of the family's noise: see ``vanishing``.
     """
 
-    def __init__(self, design: Design, quadrature: int | str = "auto") -> None:
-        self.design, self.quadrature = design, quadrature
+    def __init__(
+        self, design: Design, quadrature: int | str = "auto", floor: float | None = None
+    ) -> None:
+        self.design, self.quadrature, self.floor = design, quadrature, floor
         self.outline = starts.outline(design)
-        self.model = starts.build_model(design, self.outline)
+        self.model = starts.build_model(design, self.outline, floor)
         self.levels = find_levels(self.model, design) if self.model.terms else None
         self.dimensions = sum(len(term.columns.names) for term in design.coding.random)
         self.dimensions *= self.model.n_means
@@ -76,6 +80,9 @@ class MarginalLikelihood:
             parts = design.parts.transform(LaplaceIntegrator, self.model)
         return Surface(self.model, parts, design.nobs)
 
+    def floored(self, floor: float) -> "MarginalLikelihood":
+        return MarginalLikelihood(self.design, self.quadrature, floor)
+
     def maximise(
         self, constraint: Constraint | None = None, start: Estimate | None = None
     ) -> Estimate:
@@ -99,6 +106,10 @@ class MarginalLikelihood:
                 raise refusals.nowhere(self.model, constraint)
             found = _unsigned(climber, on_boundary(climber, found))
             estimate = self._estimate(climber, found, constraint)
+            if floored := floored_maximum(self, estimate):
+                evaluations = self.surface.evaluations - evaluations + floored.evaluations
+                notes = self._approximation(floored, moved)
+                return replace(floored, notes=tuple(notes), evaluations=evaluations)
             if endless := diagnosis.without_maximum(self, estimate):
                 return replace(estimate, converged=False, notes=(endless,))
             notes = [] if found.converged else [diagnosis.failure(climber, found)]

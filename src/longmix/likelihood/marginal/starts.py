@@ -61,7 +61,7 @@ def _spread(rows: Rows, counted: bool, mean: float) -> tuple[float, float, float
     return float(rows.copies(counted) @ (y - mean) ** 2), y.min(), trials
 
 
-def build_model(design: Design, seen: Outline) -> Model:
+def build_model(design: Design, seen: Outline, floor: float | None = None) -> Model:
     coding, family = design.coding, design.coding.spec.response_family
     check_pairings(design, family, seen)
     if seen.lowest >= 0:
@@ -71,7 +71,7 @@ def build_model(design: Design, seen: Outline) -> Model:
         centre = family.match_dispersion(seen.mean, max(seen.variance, 1e-300) * seen.precision)
         typical = max(abs(seen.mean), seen.largest_trials)
         outermost = outermost_rows(design, "dispersion")
-        others.append(Dispersion(family, coding.dispersion, centre, typical, outermost))
+        others.append(Dispersion(family, coding.dispersion, centre, typical, outermost, floor))
     if family.support == "ordinal":
         others.append(CutPoints(coding.response.categories, family.link(seen.shares.cumsum()[:-1])))
     if family.inflated:
