@@ -133,6 +133,8 @@ class _Profile:
     def _height(self, sign: int, careful: bool, distance: float) -> float:
         """|zeta|, from the maximum next inside; if ``careful``, also from outside and scratch."""
         value = self._value(sign, distance)
+        if self._is_under_floor(value):
+            return 0.0
         inside = [
             x for x in self.visited if 0 <= sign * (x - self.estimate) < abs(value - self.estimate)
         ]
@@ -145,6 +147,14 @@ class _Profile:
             return np.nan
         loss = self.top - max(self.floor, self._criterion(self.visited[value]))
         return float(np.sqrt(2 * max(loss, 0)))
+
+    def _is_under_floor(self, value: float) -> bool:
+        """Whether a value leaves a vanished level of dispersion= less than can be whitened by."""
+        peak, place = self.peak, self.target.place - len(self.row)
+        if peak.axes is None or self.target.name not in peak.boundary:
+            return False
+        edge = peak.model.natural(peak.theta[None])[0, place]
+        return not np.isclose(edge, self.estimate) and (value > edge) == (self.estimate > edge)
 
     def _criterion(self, found: Estimate) -> float:
         """The log-likelihood, with Cox and Reid's term if the profile is ``adjusted``."""
@@ -182,7 +192,9 @@ class _Profile:
         near, P, model = self.visited[nearest], len(self.row), self.peak.model
         move = self.tangent * (value - nearest)
         if self.target.group != "thresholds":
-            move[P:] /= max(2 * np.abs(move[P:]).max(initial=0), 1)
+            # Far out, as at a size of 1e9, the tangent would take the coefficients as far astray.
+            first = P if self.target.group == "fixed" else 0
+            move[first:] /= max(2 * np.abs(move[P:]).max(initial=0), 1)
         theta = model.aligned(near.theta[None], self.peak.theta[None])[0]
         # Toward a limit at infinity the likelihood is too flat to show the way back.
         stuck = np.array([x.name in near.boundary for x in model.parameters], bool)
