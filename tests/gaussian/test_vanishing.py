@@ -119,3 +119,15 @@ def test_levels_of_dispersion_without_noise_are_those_of_a_variance_by_level(dat
     np.testing.assert_allclose(fit.coef_table()[columns], same.coef_table()[columns], rtol=1e-3)
     fit.save(tmp_path / "fit.lmx")
     pd.testing.assert_frame_equal(lx.load(tmp_path / "fit.lmx").parameters, fit.parameters)
+
+
+def test_a_level_vanishes_beside_a_held_one(data):
+    smooth = data.groupby("id").y.transform(lambda y: y.rolling(2, min_periods=1).mean())
+    arm = data.id // 6 % 2
+    e = np.random.default_rng(1).normal(size=300) * (1 - arm)
+    data, formula = data.assign(arm=np.where(arm, "B", "A"), y=smooth + e), f"{LATENT} + (1 | site)"
+    fit = lx.fit(formula, data, dispersion="~ arm", hold={"sd(residual)": 0.9})
+    by = "independence(1 | id, by=arm)"
+    same = lx.fit(formula, data, residual=by, hold={"sd(residual)[A]": 0.9})
+    assert fit.singular and fit.loglik == pytest.approx(same.loglik, abs=1e-5)
+    np.testing.assert_allclose(fit.coef_table().df, same.coef_table().df, rtol=1e-3)

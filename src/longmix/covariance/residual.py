@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from longmix.arrays import Array
+from longmix.arrays import Array, Mask
 from longmix.covariance.blocks import VANISHED, Block, Parameter, undetermined
 from longmix.covariance.kernel import Kernel
 
@@ -81,10 +81,11 @@ class Residual(Block):
         rise = min((self.outermost[:, 1:] @ gamma).max(), np.linalg.norm(gamma))
         return inner + self.kernel.is_sd * rise
 
-    def level_axes(self, theta: Array) -> Array:
+    def level_axes(self, theta: Array, free: Mask) -> Array:
         """(size, size): takes theta to the log SDs of some rows, in place of its SDs and gamma.
 
-        The rows are the noisiest that determine the others, so as few as can be are quiet.
+        The rows are the noisiest that determine the others, so as few as can be are quiet. A
+        parameter that is not ``free`` keeps its place, as written.
         """
         from scipy.linalg import qr
 
@@ -93,7 +94,12 @@ class Residual(Block):
         rows = (axes[np.flatnonzero(self.kernel.is_sd), None] + slopes).reshape(-1, self.size)
         log_sds = rows @ theta
         weights = np.exp(np.maximum(log_sds - log_sds.max(), -20))
-        axes[own] = rows[qr(rows.T * weights, mode="r", pivoting=True)[1][: own.sum()]]
+        axes[self.kernel.size :, self.kernel.size :] = self.basis[1:, 1:]
+        axes[np.flatnonzero(self.kernel.is_sd), self.kernel.size :] = self.basis[0, 1:]
+        held = axes[own & ~free]
+        left = rows - rows @ np.linalg.pinv(held) @ held
+        order = qr(left.T * weights, mode="r", pivoting=True)[1]
+        axes[own & free] = rows[order[: (own & free).sum()]]
         return axes
 
     def least_log_sd(self, theta: Array) -> float:

@@ -51,7 +51,7 @@ def kenward_roger(estimate: Estimate, information: str) -> Wald:
         chart = Chart(model, estimate.constraint.hold)
         phi = chart.phi(estimate.theta[None])
         theta, J = chart.theta(phi)[0], chart.jacobian(phi)[0]
-        W = J.T @ free_inverse(estimate, J @ likelihood.expected_information(theta) @ J.T) @ J
+        W = J.T @ free_inverse(estimate, J @ likelihood.expected_information(theta) @ J.T, J) @ J
     C, slopes = covariance_slopes(likelihood, theta)
     sensitivity = likelihood.curvature(theta).sensitivity[:, :P, :P]
     half = C @ likelihood.spread(theta, W)[:P, :P] @ C

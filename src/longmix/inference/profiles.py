@@ -132,9 +132,7 @@ class _Profile:
 
     def _height(self, sign: int, careful: bool, distance: float) -> float:
         """|zeta|, from the maximum next inside; if ``careful``, also from outside and scratch."""
-        value = self._value(sign, distance)
-        if self._is_under_floor(value):
-            return 0.0
+        value = self._above_floor(self._value(sign, distance))
         inside = [
             x for x in self.visited if 0 <= sign * (x - self.estimate) < abs(value - self.estimate)
         ]
@@ -148,13 +146,15 @@ class _Profile:
         loss = self.top - max(self.floor, self._criterion(self.visited[value]))
         return float(np.sqrt(2 * max(loss, 0)))
 
-    def _is_under_floor(self, value: float) -> bool:
-        """Whether a value leaves a vanished level of dispersion= less than can be whitened by."""
+    def _above_floor(self, value: float) -> float:
+        """The nearest value that leaves a vanished level of dispersion= enough to whiten by."""
         peak, place = self.peak, self.target.place - len(self.row)
         if peak.axes is None or self.target.name not in peak.boundary:
-            return False
-        edge = peak.model.natural(peak.theta[None])[0, place]
-        return not np.isclose(edge, self.estimate) and (value > edge) == (self.estimate > edge)
+            return value
+        edge = abs(peak.model.natural(peak.theta[None])[0, place])
+        if self.target.kind == "sd":
+            return max(value, edge)
+        return value if np.isclose(edge, abs(self.estimate)) else np.clip(value, -edge, edge)
 
     def _criterion(self, found: Estimate) -> float:
         """The log-likelihood, with Cox and Reid's term if the profile is ``adjusted``."""

@@ -26,15 +26,16 @@ def joint_covariance(estimate: Estimate) -> Array:
     profiled = J @ information[P:, P:] @ J.T - J @ information[P:, :P] @ regression
     if estimate.gradient is not None:
         profiled += chart.bending(phi, estimate.gradient[None])[0]
-    W = free_inverse(estimate, profiled)
+    W = free_inverse(estimate, profiled, J)
     cross = -regression @ W @ J if estimate.model.residual is None else np.zeros((P, J.shape[1]))
     return np.block([[estimate.vcov, cross], [cross.T, J.T @ W @ J]])
 
 
-def free_inverse(estimate: Estimate, information: Array) -> Array:
+def free_inverse(estimate: Estimate, information: Array, J: Array) -> Array:
     """``flat_inverse`` over the parameters not held, without what a vanished SD leaves void.
 
-    The information on that SD, and on the shape of its errors, is rounding error.
+    The information on that SD, and on the shape of its errors, is rounding error. ``J`` is the
+    chart's Jacobian.
     """
     if not estimate.vanished:
         return flat_inverse(information)
@@ -43,7 +44,7 @@ def free_inverse(estimate: Estimate, information: Array) -> Array:
     void = {*estimate.vanished, *own.intersection(estimate.boundary)}
     free = np.array([p.name not in estimate.constraint.hold for p in parameters])
     kept = free & [p.name not in void for p in parameters]
-    moves = (np.eye(len(free)) if axes is None else np.linalg.inv(axes))[np.ix_(free, kept)]
+    moves = (np.eye(len(free))[free] if axes is None else np.linalg.pinv(axes @ J.T))[:, kept]
     return moves @ flat_inverse(moves.T @ information @ moves) @ moves.T
 
 

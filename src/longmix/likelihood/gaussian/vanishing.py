@@ -45,9 +45,9 @@ def floored_maximum(
         return None
     own, A, axes = model.is_residual_sd & chart.free, np.eye(len(end)), None
     spread = model.is_residual_sd | [p.role == "dispersion" for p in model.parameters]
-    if len(residual.basis) > 1 and chart.free[spread].all():
-        A[place, place] = residual.level_axes(end[place])
-        own, axes = spread, A
+    if (spread & chart.free & ~own).any():
+        A[place, place] = residual.level_axes(end[place], chart.free[place])
+        own, axes = spread & chart.free, A
     faint = own & (A @ end < _LOG_FLOORS[0])
     if not faint.any() or (converged and axes is None and _is_safely_zero(climber, end, faint)):
         return None
