@@ -67,7 +67,7 @@ class _Peak:
 
 def fitted(target: Target, nodes: Nodes) -> Fitted:
     peak, origin, sums = _Peak(), np.zeros(0), [np.zeros(1)] * 4
-    for batch in target.batches(len(nodes.points)):
+    for batch in target.row_batches(len(nodes.points)):
         found, weights = target.row_moments(nodes.points[batch]), nodes.weights[batch]
         origin = origin if origin.size else found.mean_log[0]
         shares, kept = peak.shares(found.log_mean)
@@ -119,7 +119,7 @@ def _reweighted(target: Target, nodes: Nodes, cdf: bool) -> Iterator[tuple[Array
             "times, and a row that counts less than once has no observation to leave out. Use "
             "`waic`, or weights of 1 or more."
         )
-    for batch in target.batches(len(nodes.points)):
+    for batch in target.row_batches(len(nodes.points)):
         found = target.left_out(nodes.points[batch], cdf)
         heights = np.log(nodes.weights[batch])[:, None] - found.log_density
         yield np.nan_to_num(heights, nan=_LOWEST), np.nan_to_num(found.below)
@@ -141,7 +141,9 @@ def _without(target: Target, nodes: Nodes, row: int) -> tuple[float, float]:
         whole = target.log_density(points)
         possible = whole > -np.inf
         points, modes, whole = points[possible], modes[possible], whole[possible]
-        pieces = (target.left_out(points[batch], False) for batch in target.batches(len(points)))
+        pieces = (
+            target.left_out(points[batch], False) for batch in target.row_batches(len(points))
+        )
         own = np.concatenate([piece.log_density[:, row] for piece in pieces])
         log_weights = whole - own - log_mixture(components, points)
         log_weights[~np.isfinite(log_weights)] = -np.inf

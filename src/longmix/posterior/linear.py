@@ -1,5 +1,6 @@
 """The posterior of a linear Gaussian model, where beta and the effects integrate exactly."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,9 +9,11 @@ from scipy.special import ndtr
 
 from longmix.arrays import Array, slices
 from longmix.likelihood.gaussian.criterion import Criterion
+from longmix.likelihood.gaussian.general import GeneralSolver
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.gaussian.part import Part
 from longmix.likelihood.gaussian.rivals import rival_starts
+from longmix.likelihood.gaussian.slabs import SlabSolver
 from longmix.likelihood.gaussian.solver import Solver
 from longmix.likelihood.gaussian.starts import moment_start
 from longmix.likelihood.optimiser import Evaluation
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 
 # Rows times points that are worked on at once, to stay in the cache.
 _CELLS = 2**17
+# The same over all slabs together, to bound memory.
+_HELD = 2**22
 # Second modes of the likelihood belong to small samples: rows times parameters below this.
 _FEW = 12_000
 
@@ -43,8 +48,7 @@ class LinearTarget(Target):
         self.row_cost = max(self.design.nobs, self.cost / 8)
 
     def log_likelihood(self, x: Array) -> Array:
-        step = int(2 * _CELLS // self.cost)
-        found = [self.likelihood.profile(x[some], self.criterion) for some in slices(len(x), step)]
+        found = [self.likelihood.profile(x[some], self.criterion) for some in self._steps(len(x))]
         return self._constant - np.concatenate([profile.deviance for profile in found]) / 2
 
     def evaluate(self, x: Array, curvature: bool) -> Evaluation:
@@ -59,15 +63,19 @@ class LinearTarget(Target):
 
     @property
     def batch_size(self) -> int:
-        root = len(self._part.general.system.plan.root)
-        return 8 * _CELLS // (self.design.nobs * (self.p + 4) + root**2 + self.p**2)
+        return self._batch_size(self._part.general)
+
+    def row_batches(self, count: int) -> Iterator[slice]:
+        if not isinstance(solver := self._part.by_row, SlabSolver):
+            return self.batches(count)
+        return slices(count, min(self._batch_size(solver.solvers[0]), _HELD // self.design.nobs))
 
     def coefficients(self, points: Array) -> Given:
         """``given`` without the random effects, for any number of points."""
-        theta, scale, step = self.theta(points), self.model.scale, int(_CELLS // self.cost)
+        theta, scale = self.theta(points), self.model.scale
         # Tables, sensitivity and marginal means all ask for the same nodes.
         if not (self._last and np.array_equal(self._last[0], theta)):
-            found = [self._solved(theta[some]) for some in slices(len(theta), step)]
+            found = [self._solved(theta[some]) for some in self._steps(len(theta))]
             self._last = list(map(np.concatenate, zip(*found, strict=True)))
         _, beta, vcov = self._last
         return Given(self.likelihood.origin + scale * beta, scale**2 * vcov, theta, None)
@@ -113,6 +121,17 @@ class LinearTarget(Target):
     def _log_unit(self) -> float:
         return float(np.log(np.sqrt(2 * np.pi) * self.model.scale))
 
+    def _steps(self, count: int) -> Iterator[slice]:
+        """Slices of so many points, for the likelihood alone."""
+        if isinstance(self._part.solver, SlabSolver):
+            return self.row_batches(count)
+        return slices(count, int(2 * _CELLS // self.cost))
+
+    def _batch_size(self, solver: GeneralSolver) -> int:
+        return (
+            8 * _CELLS // (solver.n * (self.p + 4) + len(solver.system.plan.root) ** 2 + self.p**2)
+        )
+
     def _solved(self, theta: Array, solver: Solver | None = None) -> tuple[Array, Array, Array]:
         """theta, with beta and its covariance for the standardised response.
 
@@ -132,5 +151,5 @@ class LinearTarget(Target):
             return overhead
         if (panels := part.compressed) is not None:
             return overhead + 2 * width**2 * sum(panel.R.size for panel in panels)
-        root = 0 if part.solver.exact else len(part.general.system.plan.root)
+        root = len(part.solver.system.plan.root) if isinstance(part.solver, GeneralSolver) else 0
         return overhead + 3 * width * self.design.nobs + root**3 / 1000

@@ -114,6 +114,10 @@ class Target(ABC):
         """Slices of so many points, where each is worked on that many times over."""
         return slices(count, self.batch_size // copies)
 
+    def row_batches(self, count: int) -> Iterator[slice]:
+        """``batches`` for ``row_moments`` and ``left_out``."""
+        return self.batches(count)
+
     def beta(self, points: Array) -> Array:
         """The working coefficients that the points hold. Points keep them free of units."""
         return self.model.scale * points[:, : self.lead]
