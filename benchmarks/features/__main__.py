@@ -26,7 +26,7 @@ Times = list[float | str]
 
 
 def column(shape: str, names: list[str], arguments: argparse.Namespace) -> dict[str, Times]:
-    settings = {name: getattr(arguments, name) for name in ("rows", "limit", "cpu", "memory")}
+    settings = {x: getattr(arguments, x) for x in ("rows", "limit", "cpu", "memory", "runs")}
     command = [*ONE_THREAD, *TIMING] if arguments.cpu else TIMING
     found = ask(command, {"shape": shape, "features": names, **settings})
     return {name: found.get(name) or [f"{FAILED} {found['error']}"] for name in names}
@@ -84,6 +84,7 @@ def main() -> None:
     parser.add_argument("pattern", nargs="?", default="", help="a regex for feature/shape")
     parser.add_argument("--rows", type=int, nargs="+", default=[2000, 20000], metavar="N")
     parser.add_argument("--limit", type=float, default=3.0, help="seconds allowed for one cell")
+    parser.add_argument("--runs", type=int, default=0, help="time each cell at least so often")
     parser.add_argument("--cpu", action="store_true", help="count CPU time, on one BLAS thread")
     parser.add_argument("--memory", action="store_true", help="give peak megabytes, not time")
     parser.add_argument("--output", type=Path, help="also write the report to this file")

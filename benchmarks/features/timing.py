@@ -82,7 +82,7 @@ def _peak(feature: Feature, shape: Shape) -> float:
 
 
 def measure(
-    names: list[str], shape: Shape, limit: float, clock: Clock, memory: bool
+    names: list[str], shape: Shape, limit: float, clock: Clock, memory: bool, runs: int
 ) -> dict[str, float | str]:
     """Each feature's seconds or gigabytes, or why there are none. Files go to this folder."""
     made = cache(lambda make: _attempt(lambda: make(shape), 2 * limit, clock))
@@ -99,7 +99,8 @@ def measure(
         if isinstance(first, str):
             return first
         # A first run pays for fresh memory. Large tables must not be the only ones to count that.
-        return min(first, best_run(*steps, _BUDGET, clock, 2 if first < 1 else 1)["seconds"])
+        further = runs - 1 if runs else 2 if first < 1 else 1
+        return min(first, best_run(*steps, _BUDGET, clock, further)["seconds"])
 
     return {name: seconds(name) for name in names}
 
@@ -119,7 +120,8 @@ def main(job: dict[str, Any]) -> None:
     names, cells = job["features"], {name: [] for name in job["features"]}
     with TemporaryDirectory() as folder, chdir(folder):
         for rows in job["rows"]:
-            found = measure(names, SHAPES[job["shape"]](rows), job["limit"], clock, job["memory"])
+            shape = SHAPES[job["shape"]](rows)
+            found = measure(names, shape, job["limit"], clock, job["memory"], job["runs"])
             for name, times in cells.items():
                 times.append(found.get(name, SLOW))
             names = [name for name in names if found[name] != SLOW]

@@ -48,7 +48,8 @@ def draw_given(model: Model, rows: Rows, eta: Array, theta: Array, rng: Generato
     if model.residual is not None:
         z = rng.standard_normal(eta.shape[1:])
         errors = colour(model.residual, rows, theta[:, model.slices[-1]], z)
-        return eta[0] + model.scale * errors
+        errors *= model.scale
+        return np.add(errors, eta[0], out=errors)
     with np.errstate(all="ignore"):
         predictors = [*within_range(model.family, eta), *other_predictors(model, rows, theta)]
         return model.family.draw(rng, predictors, rows.trials, rows.weights)

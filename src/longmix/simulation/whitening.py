@@ -22,7 +22,7 @@ _JITTER = 1e-11
 def colour(block: Residual, rows: Rows, theta: Array, z: Array) -> Array:
     """Lz, which has covariance E if z is standard normal."""
     if block.diagonal:
-        return z / np.sqrt(DiagonalErrors(block, rows).at(theta).diagonal)
+        return z / np.sqrt(DiagonalErrors(block, rows).at(theta).precision)
     if not block.kernel.structure.markov:
         return _by_unit(block, rows, theta, z, inverse=False)
     errors = MarkovErrors(block, rows)
@@ -36,7 +36,7 @@ def colour(block: Residual, rows: Rows, theta: Array, z: Array) -> Array:
 def whiten(block: Residual, rows: Rows, theta: Array, e: Array) -> Array:
     """L^-1 e: each error less its prediction from the unit's earlier ones, over its SD."""
     if block.diagonal:
-        return e * np.sqrt(DiagonalErrors(block, rows).at(theta).diagonal)
+        return e * np.sqrt(DiagonalErrors(block, rows).at(theta).precision)
     if not block.kernel.structure.markov:
         return _by_unit(block, rows, theta, e, inverse=True)
     errors = MarkovErrors(block, rows)
