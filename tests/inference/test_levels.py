@@ -45,6 +45,13 @@ def test_factors_that_cross_within_clusters_are_counted():
     assert exact.to_dict() == pytest.approx(expected, rel=1e-3)
 
 
+def test_a_strip_plot_has_the_df_of_its_analysis_of_variance():
+    cells = pd.MultiIndex.from_product([range(4), [*"LR"], [*"pq"]], names=["id", "eye", "visit"])
+    data = cells.to_frame(index=False).assign(y=np.random.default_rng(0).normal(size=16))
+    fit = lx.fit("y ~ eye * visit + (1 | id) + (1 | id:eye) + (1 | id:visit)", data)
+    assert fit.anova(df="containment").den_df.tolist() == [3, 3, 3]
+
+
 def test_a_sandwich_cannot_test_as_many_rows_as_it_has_units():
     data = trial(4).assign(x=np.random.default_rng(1).normal(size=960))
     fit = lx.fit("z ~ arm * factor(visit) + x + (1 | site/id)", data)

@@ -514,10 +514,14 @@ def test_a_mark_with_a_decimal_comma_need_not_occur():
             read("id;y\n1;1,5\n2;99\n", na=mark)
 
 
-def test_wells_are_not_powers_of_ten():
-    table = read("well,dose,y\n1E3,1E3,0.5\n1E03,1E+04,1.5\n")
-    assert table["well"].tolist() == ["1E3", "1E03"]
-    assert table["dose"].tolist() == [1000, 10000]
+def test_padded_exponents_are_numbers():
+    assert read("dose,y\n1E0,0.5\n1E05,1.5\n")["dose"].tolist() == [1, 1e5]
+
+
+def test_a_total_is_no_rating():
+    rows = "".join(f"P{i},{'AB'[i % 2]},{i}\n" for i in range(8))
+    with pytest.raises(lx.DataError, match="looks like a summary"):
+        read(f"id,arm,y\n{rows}n=8,Total,36\n")
 
 
 def test_a_stated_encoding_is_checked():

@@ -8,7 +8,7 @@ from longmix.arrays import Array, Codes, Mask, variances_of
 from longmix.covariance import semidefinite_root
 from longmix.design import Coding, Design, Factor, Rows
 from longmix.inference.columns import written_columns
-from longmix.inference.nesting import codes, factors, holder
+from longmix.inference.nesting import codes, factors, holders
 from longmix.inference.wald import Rule
 from longmix.likelihood.model import Model
 from longmix.linalg.indexing import residuals_within
@@ -60,7 +60,7 @@ def counted(model: Model, design: Design, containment: bool) -> Counted:
     """The rule for factors that all lie within the first.
 
     A column belongs to the outermost level within whose units it is constant, and a level's df
-    are its units, less its own columns and the units of the nearest level that holds it.
+    are its units, less its own columns and the dimensions of the levels that hold it.
     """
     coding, n = model.coding, design.responses
     levels = [factor for factor in factors(coding) if 1 < factor.size < n]
@@ -71,13 +71,15 @@ def counted(model: Model, design: Design, containment: bool) -> Counted:
     ones = np.append(True, [name == "Intercept" for name in coding.fixed.names]).astype(bool)
     level = _outermost([_spanned(design, A, factor, False) for factor in levels], p + 1)
     above = len(written) > p or ones[1:].any()
-    sizes = np.array([*(factor.size for factor in levels), n, above], float)
-    holders = [*(holder(design, levels[: i + 1]) for i in range(len(levels))), len(levels) - 1]
-    dfs = sizes[:-1] - sizes[holders] - np.bincount(level[~ones], minlength=len(holders))
-    for place, outer in enumerate(holders):
+    outer = [*(holders(design, levels[: i + 1]) for i in range(len(levels))), range(len(levels))]
+    own_columns = np.bincount(level[~ones], minlength=len(outer))
+    dimensions, dfs = np.zeros((2, len(outer)))
+    for place, size in enumerate([*(factor.size for factor in levels), n]):
+        dimensions[place] = max(size - above - dimensions[outer[place]].sum(), 0)
+        dfs[place] = dimensions[place] - own_columns[place]
         # A level with no df of its own borrows them from the comparisons one level up.
         if dfs[place] < 1:
-            dfs[place] = dfs[outer] if place else 1
+            dfs[place] = dfs[outer[place][-1]] if place else 1
     between, level[ones] = level.copy(), len(levels)
     if containment:
         own = [

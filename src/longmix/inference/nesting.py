@@ -31,11 +31,10 @@ def crossed_pair(design: Design) -> tuple[Factor, Factor] | None:
     return next(((ordered[0], inner) for inner in loose), None)
 
 
-def holder(design: Design, ordered: list[Factor]) -> int:
-    """The place of the nearest factor that holds the last, given that the first does; or -1."""
-    nearer = reversed(range(1, len(ordered) - 1))
-    held = (place for place in nearer if _holds(design, ordered[place], ordered[-1]))
-    return next(held, 0 if len(ordered) > 1 else -1)
+def holders(design: Design, ordered: list[Factor]) -> list[int]:
+    """The places of the factors that hold the last, given that the first holds all."""
+    places = range(len(ordered) - 1)
+    return [i for i in places if i == 0 or _holds(design, ordered[i], ordered[-1])]
 
 
 def _holds(design: Design, outer: Factor, inner: Factor) -> bool:

@@ -30,6 +30,7 @@ _INVISIBLE = "\xad\u200b\u200e\u200f\ufeff"
 _DROPPED = dict.fromkeys(map(ord, f"\0{_INVISIBLE}"))
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + _INVISIBLE
 _SUMMARY = r"(?i)^((grand )?total|sum|mean|average|median|summe|gesamt|mittelwert|moyenne)s?:?$"
+_RATING = r"(?i)^(average|mean|median|moyenne)$"
 _STATISTIC = r"(?i)^(n|count|sd|sem?|std?\.? ?dev\.?|min(imum)?|max(imum)?):?$"
 _SUMMARY_WORD = r"(?i)(^|\s)((sub-?)?total|sum|mean|average|avg|median|overall)s?\b"
 _CODE = r"^\S*\d$"
@@ -151,8 +152,8 @@ def _summaries(grid: Grid) -> Iterator[tuple[Grid, str]]:
     for place, row in np.argwhere(last.by_column(worded)):
         column, text = grid.columns(place), last.columns(place).cells[row].as_py()
         cells = last.cells[row :: len(last.rows)].to_pylist()
-        of_a_unit = all(cells) and re.match(_CODE, cells[0]) and _holds_categories(column)
-        if _once(column, text) and not of_a_unit:
+        of_a_unit = all(cells) and re.match(_CODE, cells[0]) and re.match(_RATING, text)
+        if _once(column, text) and not (of_a_unit and _holds_categories(column)):
             yield column, text
     first = grid.columns(0)
     yield from ((first, text) for text in _among_codes(first))

@@ -112,9 +112,6 @@ def _with_stored(column: Grid, notation: Notation, padded: bool) -> Any:
 
 def _are_codes(cells: Any) -> bool:
     """Whether the cells are all digits, some with leading zeros or too many to store."""
-    # So are wells such as 1E03: programs that pad an exponent also give it a sign.
-    if _has(cells[:SAMPLE], "E0"):
-        return _all(pc.match_substring_regex(cells, r"^\d+E\d+$"))
     return _all(pc.ascii_is_decimal(cells[:SAMPLE])) and _all(pc.ascii_is_decimal(cells))
 
 
