@@ -57,3 +57,27 @@ def test_a_sandwich_cannot_test_as_many_rows_as_it_has_units():
     fit = lx.fit("z ~ arm * factor(visit) + x + (1 | site/id)", data)
     L = np.eye(len(fit.coef))[fit.coef.index.str.contains("arm")]
     assert fit.test(L, vcov="cr2")[["den_df", "p"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize("terms", ["0 + arm:factor(visit)", "0 + arm * factor(visit)"])
+def test_containment_does_not_depend_on_the_coding(terms):
+    found = []
+    for fixed in (terms, "arm * factor(visit)"):
+        fit = lx.fit(f"y ~ {fixed} + (1 | site/id)", trial(3), family="binomial", quadrature=1)
+        means = fit.emmeans("arm | visit")
+        found.append([*means.table.df, *means.contrast("pairwise").df])
+    assert_allclose(*found, rtol=1e-3)
+
+
+@pytest.mark.parametrize("interval", ["confidence", "prediction"])
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_known_patient_s_interval_hardly_depends_on_how_few_the_sites_are(interval, family):
+    data = trial(2)
+    data["count"] = np.random.default_rng(1).poisson(np.exp(2 + data.z / 4 + data.site / 2))
+    widths = []
+    for terms in ("(1 | site/id)", "factor(site) + (1 | id)"):
+        fit = lx.fit(f"count ~ arm + {terms}", data, family=family)
+        found = fit.predict(data.iloc[[0, 5]], interval=interval)
+        widths.append(found.upper - found.lower)
+    # The quantile on ten df is 14% above the normal one.
+    assert_allclose(*widths, rtol=0.2)

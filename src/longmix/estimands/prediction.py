@@ -82,14 +82,13 @@ class Prediction:
                 variance = np.einsum("kin,ijn,kjn->kn", slopes, self._given[..., run], slopes)
             yield Run(run, found.value, partial, total, variance)
 
-    def eta_covariance(self, covariance: Array) -> Array:
-        """Of a new response's linear predictor about ``eta``, (means, means, n).
+    def eta_jacobians(self) -> Iterator[tuple[slice, Array]]:
+        """Some rows, and their ``eta``'s Jacobian as the modes follow, (means, P or P + q, rows).
 
-        ``covariance`` is that of beta, or of (beta, theta) if the family has parameters. An ordinal
-        model's intercept lies in its thresholds, so its predictor is measured from their mean.
+        An ordinal model's intercept lies in its thresholds, so its predictor is measured from
+        their mean.
         """
         M = len(self.eta)
-        out = np.empty((M, M, self.rows.n))
         for run, rows in self._runs():
             moved = self.point.conditional.slopes(rows)[0] if self._known else np.zeros((0, M, 1))
             p = rows.X.shape[1]
@@ -98,6 +97,15 @@ class Prediction:
             J[:, : len(self._origin)] += self._origin[:, None]
             for mean, own in enumerate(J):
                 own[mean * p : (mean + 1) * p] += rows.X.T
+            yield run, J
+
+    def eta_covariance(self, covariance: Array) -> Array:
+        """Of a new response's linear predictor about ``eta``, (means, means, n).
+
+        ``covariance`` is that of beta, or of (beta, theta) if the family has parameters.
+        """
+        out = np.empty((len(self.eta), len(self.eta), self.rows.n))
+        for run, J in self.eta_jacobians():
             size = J.shape[1]
             out[..., run] = np.einsum("ipn,jpn->ijn", covariance[:size, :size] @ J, J)
         if self._known:

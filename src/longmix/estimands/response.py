@@ -4,6 +4,7 @@ The level says which random effects are averaged over: all ("population"), none 
 those of levels that the fit never saw ("unit"). Effects that are known belong in eta.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +18,7 @@ from longmix.likelihood.centring import Loss, shared
 from longmix.likelihood.marginal.blocks import Dispersion, PredictorBlock
 from longmix.likelihood.marginal.density import other_predictors
 from longmix.likelihood.model import Model
+from longmix.parallel import add_up
 
 LEVELS = ("unit", "typical", "population")
 
@@ -59,22 +61,26 @@ def effect_covariance(
 
     It is (means, means, B, n or 1) within each row, or (means, means, B, pairs) between rows.
     """
-    M, total = model.n_means, None
+    parts = [part for _, part in term_covariances(model, rows, theta, level, pairs)]
+    return add_up(parts) if parts else None
+
+
+def term_covariances(
+    model: Model, rows: Rows, theta: Array, level: str, pairs: Pairs | None = None
+) -> Iterator[tuple[RandomTerm, Array]]:
+    """``effect_covariance`` for each term that adds to it."""
     pieces = zip(model.term_pieces(theta), rows.random, strict=False)
     for (term, block, piece), coded in pieces if level != "typical" else ():
         unseen = coded.group >= term.factor.size if level == "unit" else np.ones(1, bool)
         if not unseen.any():
             continue
-        part = model.scale**2 * _term_covariance(term, block, coded, piece, M, pairs)
+        part = model.scale**2 * _term_covariance(term, block, coded, piece, model.n_means, pairs)
         if pairs is not None:
             part = part * shared(term, coded.group[pairs[0]], coded.group[pairs[1]])
         elif term.ties_levels and level == "population":
             # The population is that of the fitted levels, whichever level the row has.
             part = part * (1 - 1 / term.factor.size)
-        if not unseen.all():
-            part = np.where(unseen, part, 0.0)
-        total = part if total is None else total + part
-    return total
+        yield term, part if unseen.all() else np.where(unseen, part, 0.0)
 
 
 def _term_covariance(

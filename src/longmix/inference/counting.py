@@ -16,6 +16,7 @@ from longmix.linalg.panels import slabs, worth_slabs
 from longmix.parallel import add_up
 
 _SLAB_ROWS = 2**14
+_NOTHING = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,10 @@ def counted(model: Model, design: Design, containment: bool) -> Counted:
     A = written if len(written) > p else np.pad(written, (1, 0))
     A[0, 0] = 1
     ones = np.append(True, [name == "Intercept" for name in coding.fixed.names]).astype(bool)
-    level = _outermost([_spanned(design, A, factor, False) for factor in levels], p + 1)
+    within = [_within(design, factor, False) for factor in levels]
+    for left in within if containment else ():
+        A[:, 1:] = _uncovered(A[:, 1:], left)
+    level = _outermost([_spanned(A, left) for left in within], p + 1)
     above = len(written) > p or ones[1:].any()
     outer = [*(holders(design, levels[: i + 1]) for i in range(len(levels))), range(len(levels))]
     own_columns = np.bincount(level[~ones], minlength=len(outer))
@@ -83,7 +87,7 @@ def counted(model: Model, design: Design, containment: bool) -> Counted:
     between, level[ones] = level.copy(), len(levels)
     if containment:
         own = [
-            _spanned(design, A, factor, True) | _indexed(coding, factor, between <= place)
+            _spanned(A, _within(design, factor, True)) | _indexed(coding, factor, between <= place)
             for place, factor in enumerate(levels)
         ]
         level = np.minimum(level, _outermost(own, p + 1))
@@ -95,10 +99,28 @@ def _outermost(held: list[Mask], columns: int) -> Codes:
     return np.argmax([*held, np.ones(columns, bool)], axis=0)
 
 
-def _spanned(design: Design, A: Array, factor: Factor, effects: bool) -> Mask:
-    """Which columns are, within every unit, constant or else a combination of its ``effects``."""
-    left = add_up(design.parts.map(_left_over, design.coding, factor, effects))
-    return (left @ A * A).sum(0) <= 1e-13 * design.nobs * (A * A).sum(0)
+def _within(design: Design, factor: Factor, effects: bool) -> Array:
+    """The mean products of what each unit's mean, or else its ``effects``, leave of [1 X]."""
+    return add_up(design.parts.map(_left_over, design.coding, factor, effects)) / design.nobs
+
+
+def _spanned(A: Array, left: Array) -> Mask:
+    """The columns of which nothing is ``left``."""
+    return (left @ A * A).sum(0) <= _NOTHING * (A * A).sum(0)
+
+
+def _uncovered(A: Array, left: Array) -> Array:
+    """The columns, with any combination that is constant within units in the place of one of them.
+
+    Under ``0 + arm:visit`` no column is constant within a site, although their sum is.
+    """
+    sizes, axes = np.linalg.eigh(left[1:, 1:])
+    A, constant, held = A / np.linalg.norm(A, axis=0), axes[:, sizes <= _NOTHING], _spanned(A, left)
+    for _ in range(constant.shape[1] - held.sum()):
+        weights = np.linalg.solve(A[1:], constant) * ~held[:, None]
+        column, axis = np.unravel_index(np.abs(weights).argmax(), weights.shape)
+        A[:, column], held[column] = A @ weights[:, axis] / weights[column, axis], True
+    return A
 
 
 def _left_over(rows: Rows, coding: Coding, factor: Factor, effects: bool) -> Array:

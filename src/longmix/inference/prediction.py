@@ -1,16 +1,22 @@
 """Intervals for an estimate's means, and for new responses."""
 
+from typing import Any
+
 import numpy as np
 
 from longmix.arrays import Array, central_shares
 from longmix.estimands.averaging import averaged_mean
 from longmix.estimands.noise import response_quantiles
 from longmix.estimands.prediction import Prediction
-from longmix.estimands.response import mean_predictors
+from longmix.estimands.response import mean_predictors, term_covariances
 from longmix.families import Link
 from longmix.inference.tails import t_quantile
 from longmix.inference.wald import Wald
 from longmix.likelihood.model import Model
+
+# A part of the variance takes no more df than this in the place of the row's own. t's width then
+# still allows for the estimated variances behind a unit's effects.
+_ENOUGH = 10
 
 
 def bounds(scale: Link, estimate: Array, half: Array) -> tuple[Array, Array]:
@@ -38,8 +44,11 @@ def confidence_columns(prediction: Prediction, wald: Wald, conf_level: float) ->
         # The interval covers a process's innovation, so it is not centred on the average over it.
         centre[:, run.rows] = run.value
         for k, variance in enumerate(run.variance):
-            df[k, run.rows] = wald.df(run.partial[k])
-            se[k, run.rows] = np.sqrt(wald.se(run.total[k]) ** 2 + variance)
+            own, total = wald.df(run.partial[k]), wald.se(run.total[k]) ** 2 + variance
+            if variance.any() and (own < _enough(prediction)).any():
+                pooled = _pooled(prediction, own, total, [_of_estimates(wald, run.total[k])])
+                own = np.where(variance > 0, pooled, own)
+            df[k, run.rows], se[k, run.rows] = own, np.sqrt(total)
     lower, upper = bounds(mean_scale(prediction.model), centre, se * _critical(conf_level, df))
     return {"estimate": mean, "se": se, "df": df, "lower": lower, "upper": upper}
 
@@ -48,8 +57,8 @@ def response_columns(prediction: Prediction, wald: Wald, conf_level: float) -> d
     """The mean, and the limits within which a new response without categories falls."""
     model, rows, mean = prediction.model, prediction.rows, prediction.mean()
     if model.residual is not None:
-        variance, df = prediction.eta_covariance(wald.vcov)[0], wald.df(rows.X)[None]
-        se = np.sqrt(variance + prediction.innovation())
+        variance = prediction.eta_covariance(wald.vcov)[0] + prediction.innovation()
+        se, df = np.sqrt(variance), _response_df(prediction, wald, variance[0])[None]
         half = _critical(conf_level, df) * se
         return {"estimate": mean, "se": se, "df": df, "lower": mean - half, "upper": mean + half}
     sd, shares = np.sqrt(_stretched(prediction, wald, conf_level)[0, 0]), central_shares(conf_level)
@@ -67,9 +76,48 @@ def category_chances(prediction: Prediction, wald: Wald, conf_level: float) -> A
 def _stretched(prediction: Prediction, wald: Wald, conf_level: float) -> Array:
     """The predictor's covariance, stretched for its estimation as t does for a Gaussian one."""
     covariance = prediction.eta_covariance(wald.joint)
-    critical = _critical(conf_level, wald.df(np.tile(prediction.rows.X, len(covariance)))[None])
+    critical = _critical(conf_level, _response_df(prediction, wald, covariance[0, 0])[None])
     covariance *= (critical / _critical(conf_level, np.array(np.inf))) ** 2
     return covariance
+
+
+def _response_df(prediction: Prediction, wald: Wald, variance: Array) -> Array:
+    """For the ``variance`` of a new response, or of its first linear predictor."""
+    model, rows = prediction.model, prediction.rows
+    df = wald.df(np.tile(rows.X, model.n_means))
+    if not (model.terms and (df < _enough(prediction)).any()):
+        return df
+    estimates = np.empty((2, rows.n))
+    for run, J in prediction.eta_jacobians():
+        estimates[:, run] = _of_estimates(wald, J[0].T)
+    unseen = term_covariances(model, rows, prediction.theta, prediction.level)
+    parts = [(part[0, 0, 0], term.factor.size - 1 or np.inf) for term, part in unseen]
+    return _pooled(prediction, df, variance, [tuple(estimates), *parts])
+
+
+def _of_estimates(wald: Wald, L: Array) -> tuple[Array, Array]:
+    """The variance that the estimates bring, and its df. At a known site the intercept cancels."""
+    return wald.se(L) ** 2, wald.df(L, np.zeros((len(L), len(wald.vcov))))
+
+
+def _pooled(prediction: Prediction, df: Array, total: Array, parts: list[Any]) -> Array:
+    """A row's ``df``, raised as far as its variance comes from better known levels.
+
+    ``parts`` holds variances with their own df, and the rest of the ``total`` has ``_enough``.
+    The reciprocals are averaged, which is safer than Satterthwaite's rule for one or two df.
+    """
+    most = np.maximum(df, _enough(prediction))
+    excess = sum(part * (1 / np.fmax(np.minimum(own, most), df) - 1 / most) for part, own in parts)
+    return 1 / (1 / most + excess / np.where(total > 0, total, np.inf))
+
+
+def _enough(prediction: Prediction) -> float:
+    """The df within units, up to ``_ENOUGH``."""
+    coding, n = prediction.model.coding, prediction.point.design.responses
+    if coding.residual is not None and coding.residual.factor.size > 1:
+        return min(coding.residual.factor.size - 1, _ENOUGH)
+    levels = max((term.factor.size for term in coding.random if term.factor.size < n), default=0)
+    return min(n - levels - len(prediction.point.beta), _ENOUGH)
 
 
 def _critical(conf_level: float, df: Array) -> Array:
