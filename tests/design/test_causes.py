@@ -48,4 +48,5 @@ def test_ids_of_visits_and_sites_name_no_unit(trial):
     assert named("y ~ visit_id + (1 | mouse/visit_id)") is None
     assert named("y ~ site_id + (1 | site_id:mouse)") is None
     assert named("y ~ site_id + (1 | site_id:visit_id)") == "site_id"
+    assert named("y ~ site + visit_id + (1 | site:visit_id)") == "site and of visit_id"
     assert named("y ~ id + (1 | id:factor(day))") == "id"

@@ -47,9 +47,9 @@ def test_attendance_tells_gaps_from_dropout():
         [2, 1, 0, 0.5, 1, 0, 0, 2],
     ]
     assert seen.attendance.loc["p"].to_numpy().tolist() == [
-        [2, 0, 0, 1],
-        [1, 1, 0, 1],
-        [2, 0, 0, 1],
+        [2, 0, 0, 0, 1],
+        [1, 1, 0, 0, 1],
+        [2, 0, 0, 0, 1],
     ]
     assert seen.attendance.loc["t", "retained"].tolist() == [0.5, 0, 0]
     assert seen.patterns.T.to_dict("list") == {
@@ -243,3 +243,30 @@ def test_times_assigned_to_batches_of_units_stay_exact(batches):
     rows = pd.DataFrame({"id": np.indices(times.shape)[0].ravel(), "t": times.ravel()})
     rows["y"] = np.random.default_rng(0).normal(size=len(rows))
     assert look(rows, "y", "t", "id").visits.occasions.tolist() == np.unique(times).tolist()
+
+
+@pytest.mark.parametrize("lost", [[], [3, 20, 21]])
+def test_late_visits_may_stray_further_than_early_ones_lie_apart(lost):
+    planned = np.array([0, 0.25, 0.5, 1, 2, 4, 8, 12, 24])
+    unit, visit = np.divmod(np.arange(108), 9)
+    t = planned[visit] * np.random.default_rng(0).normal(1, 0.03, 108)
+    data = pd.DataFrame({"id": unit, "t": t, "y": visit}).drop(lost)
+    seen = look(data, "y", "t", "id")
+    assert seen.scheduled and seen.means["mean"].tolist() == list(range(9))
+    assert seen.groups["dropped_out"].item() == 0
+
+
+def test_late_entry_is_no_missed_visit():
+    unit, visit = np.divmod(np.arange(18), 2)
+    seen = look({"id": unit, "age": unit % 3 + visit, "y": unit}, "y", "age", "id")
+    assert seen.attendance["not_yet_seen"].tolist() == [6, 3, 0, 0]
+    assert not seen.attendance["missed"].any() and "enter late" in str(seen.summary())
+
+
+def test_a_binary_mean_has_wilsons_interval():
+    from scipy.stats import binomtest
+
+    unit, t = np.divmod(np.arange(30), 3)
+    seen = look({"id": unit, "t": t, "y": 1 * (unit < np.array([0, 9, 10])[t])}, "y", "t", "id")
+    expected = [binomtest(k, 10).proportion_ci(method="wilson") for k in (0, 9, 10)]
+    np.testing.assert_allclose(seen.means[["lower", "upper"]], expected, atol=1e-12)

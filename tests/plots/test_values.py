@@ -12,7 +12,7 @@ from scipy import stats
 
 import longmix as lx
 from longmix.plots.replicates import Statistic, predictive
-from longmix.plots.style import Scale
+from longmix.plots.style import Scale, literal
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning")
 
@@ -261,8 +261,8 @@ def test_a_first_look():
     retained = look.attendance.loc["TRT", "retained"]
     assert_allclose(look.plot("dropout").axes[0].lines[1].get_ydata(), retained)
     cells = look.plot("missingness").axes[0].images[0].get_array()
-    counts = look.attendance.loc["PBO", ["observed", "missed", "dropped_out"]]
-    assert_allclose([(cells == k).sum(0) for k in range(3)], counts.T)
+    counts = look.attendance.loc["PBO", ["observed", "missed", "not_yet_seen", "dropped_out"]]
+    assert_allclose([(cells == k).sum(0) for k in range(4)], counts.T)
     assert_allclose(look.plot("correlation").axes[0].images[0].get_array(), look.correlation)
     assert_allclose(
         look.plot("variogram").axes[0].lines[1].get_xydata(), look.variogram.iloc[:, :2]
@@ -287,3 +287,30 @@ def test_contrasts_are_drawn_with_their_intervals():
     (ax,) = means.contrast(null=-1, alternative="greater").plot().axes
     assert ax.lines[0].get_xdata()[0] == -1
     assert_allclose(np.array(segments(ax))[:, 1, 0], ax.get_xlim()[1])
+
+
+def test_the_mean_curve_passes_through_the_visits(sleep):
+    fit = lx.fit("Reaction ~ I(Days > 2) + (1 | Subject)", sleep)
+    drawn = max((x.get_xydata() for x in fit.plot("means").axes[0].lines), key=len)
+    assert np.interp(2, *drawn.T) == pytest.approx(fit.coef["Intercept"])
+
+
+def test_ranks_count_from_one_and_one_row_has_no_sd():
+    data = series(30, 3, 0).assign(rank=lambda x: 1 + np.digitize(x.y, [-0.5, 0.5]))
+    data.loc[89, "visit"] = 9
+    fit = lx.fit("rank ~ visit + (1 | id)", data, family="ordinal")
+    _, means, sds = fit.plot("predictive").axes
+    assert_allclose(means.lines[0].get_ydata(), data.groupby("visit")["rank"].mean())
+    assert sds.lines[0].get_xdata().tolist() == [0, 1, 2]
+    centre = fit.plot("residuals").axes[0].dataLim.intervalx.mean()
+    assert centre == pytest.approx(data["rank"].mean(), abs=0.4)
+
+
+def test_a_narrow_axis_keeps_two_ticks(sleep):
+    fit = lx.fit("Reaction ~ t + (t | Subject)", sleep.assign(t=sleep.Days / 15 - 0.3))
+    ticks = fit.plot("panels").axes[-1].get_xticks()
+    assert (np.abs(ticks) < 0.33).sum() > 1
+
+
+def test_a_formula_breaks_at_operators():
+    assert literal("weight~(food+time)*parent", 24) == "weight ~ (food + time) *\nparent"

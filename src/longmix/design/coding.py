@@ -82,7 +82,7 @@ class Coding:
                 units.append(tuple(bare(x).text for x in index_and_unit(node)[1]))
         for columns in filter(None, units):
             if all(name in named for name in columns):
-                return ":".join(columns)
+                return " and of ".join(columns)
             # In site:id, one column may all but tell the units apart.
             sizes = (x.size for x in self.factors.values() if set(x.columns) == set(columns))
             finest = max(columns, key=lambda name: named.get(name, 0))

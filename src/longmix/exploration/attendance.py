@@ -6,6 +6,8 @@ import pandas as pd
 from longmix.arrays import Array
 from longmix.exploration.visits import Visits
 
+STATES = ("observed", "missed", "not_yet_seen", "dropped_out")
+
 
 def seen_matrix(visits: Visits) -> np.ndarray:
     """(units, occasions): whether a unit has a response at an occasion."""
@@ -14,9 +16,11 @@ def seen_matrix(visits: Visits) -> np.ndarray:
     return seen
 
 
-def still_followed(seen: np.ndarray) -> np.ndarray:
-    """(units, occasions): whether a unit has a response at an occasion or later."""
-    return np.logical_or.accumulate(seen[:, ::-1], axis=1)[:, ::-1]
+def states(seen: np.ndarray) -> np.ndarray:
+    """(units, occasions): places in ``STATES``."""
+    started = np.logical_or.accumulate(seen, axis=1)
+    followed = np.logical_or.accumulate(seen[:, ::-1], axis=1)[:, ::-1]
+    return np.int8(3) - followed - (followed & started) - seen
 
 
 def gaps(visits: Visits) -> Array:
@@ -41,13 +45,12 @@ def group_table(visits: Visits, seen: np.ndarray) -> pd.DataFrame:
 
 
 def attendance_table(visits: Visits, seen: np.ndarray) -> pd.DataFrame:
-    """A row for each group and occasion: units observed, absent but seen later, and gone."""
-    followed = still_followed(seen)
-    states = {"observed": seen, "missed": followed & ~seen, "dropped_out": ~followed}
+    """A row for each group and occasion: the units in each of the ``STATES``."""
+    state = states(seen)
     table = pd.DataFrame(
         {
-            name: pd.DataFrame(state).groupby(visits.group_of_unit).sum().to_numpy().ravel()
-            for name, state in states.items()
+            name: pd.DataFrame(state == k).groupby(visits.group_of_unit).sum().to_numpy().ravel()
+            for k, name in enumerate(STATES)
         },
         index=pd.MultiIndex.from_product([visits.groups, visits.occasions]),
     )

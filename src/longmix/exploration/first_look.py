@@ -26,11 +26,13 @@ class FirstLook:
     spacing
         The least, median and greatest time between a unit's successive responses.
     attendance
-        Units ``observed``, ``missed`` (seen later) and ``dropped_out``, and the share ``retained``.
+        Units ``observed``, ``missed`` (seen before and after), ``not_yet_seen`` and
+        ``dropped_out``, and the share ``retained``.
     patterns
         Units by their pattern of attendance, a column a group; empty without a schedule.
     means
-        ``time, units, mean, sd, se, lower, upper``, with a 95% t interval.
+        ``time, units, mean, sd, se, lower, upper``, with a 95% t interval, or Wilson's for a
+        binary response.
     covariance, correlation, pairs
         Between occasions, within groups, over the ``pairs`` of units seen at both.
     variogram

@@ -2,17 +2,17 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from longmix.arrays import Array, Codes
 from longmix.exploration.occasions import few_values
-from longmix.exploration.visits import Visits
+from longmix.exploration.visits import WILSON, Visits
 
 MOST_PAIRS, LAG_BINS = 2_000_000, 15
 
 
 def mean_table(visits: Visits) -> pd.DataFrame:
-    """A row for each group and occasion, with a 95% t interval.
+    """A row for each group and occasion, with a 95% t interval, or Wilson's for 0 and 1.
 
     A unit's rows in one occasion are averaged first, since they are not independent.
     """
@@ -28,10 +28,15 @@ def mean_table(visits: Visits) -> pd.DataFrame:
     )
     se = table["sd"] / np.sqrt(table["units"])
     reach = se * stdtrit((table["units"] - 1).clip(lower=1), 0.975)
-    units = table["units"].fillna(0).astype(int)
-    return table.assign(
-        units=units, se=se, lower=table["mean"] - reach, upper=table["mean"] + reach
-    )
+    p = table["mean"]
+    lower, upper = p - reach, p + reach
+    if WILSON in visits.notes:
+        k = ndtri(0.975) ** 2 / table["units"]
+        reach = np.sqrt(k * p * (1 - p) + k**2 / 4)
+        # Rounding must not leave a mean of 0 or 1 outside its interval.
+        lower = ((p + k / 2 - reach) / (1 + k)).clip(0, p)
+        upper = ((p + k / 2 + reach) / (1 + k)).clip(p, 1)
+    return table.assign(units=table["units"].fillna(0).astype(int), se=se, lower=lower, upper=upper)
 
 
 def residuals(visits: Visits, means: pd.DataFrame) -> Array:

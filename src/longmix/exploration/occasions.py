@@ -52,8 +52,13 @@ def schedule(time: Array, unit: Codes) -> Codes | None:
     exact = few_values(time)
     if exact is not None and (_seen(exact, unit).mean(1) > 2 / 3).all():
         return exact
-    codes = _clusters(time, unit)
+    order = np.argsort(time)
+    order = order[np.argsort(unit[order], kind="stable")]
+    codes = _clusters(time, unit, order)
     codes = exact if codes is None else codes
+    if codes is None or (_seen(codes, unit).sum(1) == 1).any():
+        counted = _counted(time, unit, order)
+        codes = codes if counted is None else counted
     # A time that hardly any two units share is no scheduled visit.
     enough = codes is not None and len(unit) >= min(2, unit.max() + 1) * (codes.max() + 1)
     return codes if enough else None
@@ -72,10 +77,8 @@ def _is_shared(occasion: Codes, unit: Codes) -> bool:
     return bool(np.median(seen.sum(1) / followed.sum(1)) > 1 / 2)
 
 
-def _clusters(time: Array, unit: Codes) -> Codes | None:
+def _clusters(time: Array, unit: Codes, order: Codes) -> Codes | None:
     """Each row's cluster of times, if they are few and tight, and units visit each once."""
-    order = np.argsort(time)
-    order = order[np.argsort(unit[order], kind="stable")]
     steps = np.diff(time[order])
     moved = (steps > 0) & (np.diff(unit[order]) == 0)
     if not moved.any():
@@ -91,13 +94,35 @@ def _clusters(time: Array, unit: Codes) -> Codes | None:
     if (gaps[cuts] <= 2 * np.maximum(widest[1:], widest[:-1])).any():
         return None
     codes = np.searchsorted(distinct[1:][cuts], time, side="right")
-    if (np.diff(codes[order]) == 0)[moved].mean() > 0.02 or not _is_shared(codes, unit):
+    once = (np.diff(codes[order]) == 0)[moved].mean() <= 0.02
+    return codes if once and _is_shared(codes, unit) and _is_tight(codes, time) else None
+
+
+def _counted(time: Array, unit: Codes, order: Codes) -> Codes | None:
+    """Each row's nearest median k-th time of the fullest units, if none has two times at one.
+
+    This serves where late visits stray further than early ones lie apart, as in pharmacokinetics.
+    """
+    visits = order[np.r_[True, (np.diff(time[order]) != 0) | (np.diff(unit[order]) != 0)]]
+    times, units = time[visits], unit[visits]
+    counts = np.bincount(units)
+    if not 1 < (m := counts.max()) <= MOST_OCCASIONS or (counts == m).sum() < 3:
         return None
+    middles = np.median(times[counts[units] == m].reshape(-1, m), axis=0)
+    halves = np.diff(middles) / 2
+    if time.min() < middles[0] - halves[0] or time.max() > middles[-1] + halves[-1]:
+        return None
+    codes = np.searchsorted(middles[:-1] + halves, time)
+    once = np.diff(units * m + codes[visits]).all()
+    return codes if once and _is_shared(codes, unit) and _is_tight(codes, time) else None
+
+
+def _is_tight(codes: Codes, time: Array) -> bool:
+    """Whether neighbouring occasions lie far apart beside the spread of their times."""
     quartiles = pd.Series(time).groupby(codes).quantile(np.array([0.25, 0.5, 0.75]))
     low, middle, high = quartiles.to_numpy().reshape(-1, 3).T
     # Evenly spread times, however they are cut, have a ratio of about one.
-    apart = np.diff(middle) > 1.5 * ((high - low)[1:] + (high - low)[:-1])
-    return codes if apart.all() else None
+    return bool((np.diff(middle) > 1.5 * ((high - low)[1:] + (high - low)[:-1])).all())
 
 
 def _window_starts(time: Array, count: int) -> Array:

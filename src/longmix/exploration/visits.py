@@ -15,6 +15,11 @@ from longmix.io.labels import NO, YES, check_not_numbers, check_spelling, embedd
 
 MOST_GROUPS = 20
 LOOSE = "Times near one another count as one occasion, which is named by their median."
+LATE = (
+    "Most units enter late, so what counts as dropout may be the planned end of follow-up. "
+    "To see dropout, index by the visit's number or the time since entry."
+)
+WILSON = "The response is binary, and its means have Wilson's intervals."
 _AS_LABELS = "make the column categorical (--order)"
 # Squares of smaller numbers, and their sums, stay finite.
 _LARGEST = 1e100
@@ -72,6 +77,9 @@ def read_visits(data: Any, response: str, index: str, unit: str, by: str | None)
     loose = LOOSE if scheduled and is_loose(time, occasion) else ""
     order = np.lexsort((y, time, unit_codes))
     order = order[~np.isnan(y[order])]
+    first = occasion[order][np.diff(unit_codes[order], prepend=-1) != 0]
+    late = LATE if (first > first.min()).mean() > 1 / 2 else ""
+    wilson = WILSON if ((y == 0) | (y == 1) | np.isnan(y)).all() else ""
     return Visits(
         unit=unit_codes[order],
         time=time[order],
@@ -82,7 +90,7 @@ def read_visits(data: Any, response: str, index: str, unit: str, by: str | None)
         groups=groups.rename(by),
         group_of_unit=group_of_unit,
         scheduled=scheduled,
-        notes=tuple(filter(None, [left_out, coding, scale, loose])),
+        notes=tuple(filter(None, [left_out, coding, scale, loose, late, wilson])),
         time_labels=() if labels is None or days else tuple(map(str, labels)),
         time_unit=days,
     )

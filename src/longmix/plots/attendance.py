@@ -13,7 +13,12 @@ from matplotlib.ticker import PercentFormatter
 from longmix.plots.sheet import Sheet
 from longmix.plots.style import BLUE, COLOURS, Scale, Scene, marker, stroke
 
-STATES = {"Observed": BLUE, "Missed, seen later": COLOURS[4], "Dropped out": "#E4E4E4"}
+STATES = {
+    "Observed": BLUE,
+    "Missed": COLOURS[4],
+    "Not yet seen": "#B5DCF2",
+    "Dropped out": "#E4E4E4",
+}
 
 
 def dropout(table: pd.DataFrame, scene: Scene, notes: Sequence[str], ax: Any) -> Figure:
@@ -41,7 +46,7 @@ def patterns(
     for axes, cells, size, group in zip(sheet.axes, states, sizes, scene.groups, strict=True):
         m = np.shape(cells)[1]
         options: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest"}
-        axes.imshow(cells, shades, vmin=0, vmax=2, extent=(-0.5, m - 0.5, size, 0), **options)
+        axes.imshow(cells, shades, vmin=0, vmax=3, extent=(-0.5, m - 0.5, size, 0), **options)
         axes.vlines(np.arange(m - 1) + 0.5, 0, size, "white", lw=1.2)
         axes.spines[:].set_visible(False)
         axes.grid(False)

@@ -1,5 +1,6 @@
 """Colours, labels and the meaning of an axis."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,6 +50,10 @@ def literal(label: object, width: int = 48, lines: int = 2) -> str:
     if lines == 1 and len(text) > width:
         # Labels that stand in a row mostly differ at their ends.
         text = f"{text[: (width - 1) // 2]}…{text[-(width // 2) :]}"
+    # A formula without spaces breaks at its operators, not inside a name.
+    text = re.sub(
+        rf"\S{{{width + 1},}}", lambda x: re.sub(r"(?<=[\w)])([~+*])(?=[\w(])", r" \1 ", x[0]), text
+    )
     pieces = textwrap.wrap(text, width, break_on_hyphens=False)
     text = "\n".join(pieces[:lines]).replace("$", r"\$")
     return f"{text}…" if len(pieces) > lines else text
@@ -66,7 +71,9 @@ class _RoundTicks(MaxNLocator):
         width = 1 + max(len(f"{x:.7g}") for x in ticks)
         if width * (len(ticks) - 2) <= self.letters:
             return ticks
-        return ticks[np.rint(ticks / (ticks[1] - ticks[0])) % 2 == 0]
+        even = np.rint(ticks / (ticks[1] - ticks[0])) % 2 == 0
+        # One tick alone gives no scale.
+        return ticks[even if (even & (vmin <= ticks) & (ticks <= vmax)).sum() > 1 else ~even]
 
 
 @dataclass(frozen=True)

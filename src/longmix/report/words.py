@@ -3,7 +3,7 @@
 from longmix.covariance import STRUCTURES
 from longmix.design import Columns, RandomTerm, Within
 from longmix.errors import listing
-from longmix.families import Family
+from longmix.families import CATEGORICAL, Family
 from longmix.formula import Random, Structured
 from longmix.likelihood.model import Model
 
@@ -27,7 +27,7 @@ def parts(model: Model, working: bool) -> list[tuple[str, str]]:
         and f"a log-linear model of the {spread}, with {_terms(coding.dispersion)}",
         "Zero inflation": coding.zero_inflation
         and f"a logistic model of structural zeros, with {_terms(coding.zero_inflation)}",
-        "Weights": _weights(model),
+        "Weights": _weights(model, working),
         "Probability weights": spec.probability_weights
         and f"{spec.probability_weights}, taken as known",
     }
@@ -122,11 +122,12 @@ def _structure(typed: Structured, within: Within, inside: str = "") -> str:
     return f"{name}, with {listing(options)}" if options else name
 
 
-def _weights(model: Model) -> str:
+def _weights(model: Model, working: bool) -> str:
     name, family = model.coding.spec.weights, model.family
     if not name:
         return ""
     if family.support == "binomial":
         return f"{name}, the number of trials"
-    role = "which divides the error variance" if family.precision_weights else "a prior weight"
-    return f"{name}, {role}"
+    if family.precision_weights or (working and family.support not in CATEGORICAL):
+        return f"{name}, which divides the error variance"
+    return f"{name}, which multiplies each row's log-likelihood"

@@ -129,6 +129,8 @@ def ratio_sections(model: Model, coefficients: pd.DataFrame) -> list[Section]:
         # The cut points lose the predictor, so a larger one makes stopping less likely.
         logs = -slopes[["estimate", "upper", "lower"]]
         notes.append("These are exp(-estimate): of stopping at a category, having reached it.")
+    if (family.support, kind) == ("ordinal", "odds"):
+        notes.append("These are of the odds of a higher category.")
     with np.errstate(over="ignore"):
         table = np.exp(logs).set_axis(["ratio", "lower", "upper"], axis=1)
     if family.inflated:
@@ -138,6 +140,7 @@ def ratio_sections(model: Model, coefficients: pd.DataFrame) -> list[Section]:
         )
     if model.terms and not family.link.multiplies:
         notes.append(
-            "These compare a unit with itself. `emmeans` gives population-averaged effects."
+            "These are conditional: they compare units with the same random effects. `emmeans` "
+            "gives population-averaged effects."
         )
     return [Section(f"{kind.capitalize()} ratios", table=table, notes=notes)]

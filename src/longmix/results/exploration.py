@@ -113,7 +113,9 @@ class Exploration(FirstLook, Summarised):
         return facts
 
     def _missing_sections(self) -> list[Section]:
-        note = "A unit has missed an occasion if it is seen later, and dropped out if it is not."
+        note = (
+            "A unit has missed an occasion between two responses, and dropped out after its last."
+        )
         sections = [Section("Attendance", table=self.attendance, notes=[note])]
         if len(self.patterns):
             note = "X is an occasion with a response, and a dot one without."

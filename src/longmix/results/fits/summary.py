@@ -1,6 +1,9 @@
 """The summaries of a likelihood fit and of GEE. They only arrange what has been computed."""
 
+from math import inf
 from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from longmix.errors import listing
 from longmix.results.base import state_of
@@ -24,7 +27,8 @@ def summarise_fit(fit: "Fit", coefficients: Table, vcov: str | None) -> Summary:
     state = state_of(fit)
     facts = [*model_facts(state.model), *data_facts(state.design), *_fit_facts(fit, state)]
     table = fit.parameters.dropna(axis=1, how="all")
-    parameters = Section("Variance parameters", table=table, notes=_shares(state))
+    notes = [*_stand_ins(state, fit.parameters["estimate"]), *_shares(state)]
+    parameters = Section("Variance parameters", table=table, notes=notes)
     method = "REML" if fit.method == "reml" else "maximum likelihood"
     title = f"{model_kind(state.model).capitalize()}, fitted by {method}"
     return _summary(state, title, facts, coefficients, parameters, vcov)
@@ -69,6 +73,22 @@ def _status(state: FitState) -> str:
         return "did not converge: do not use these numbers"
     singular = state.method != "gee" and state.estimate.boundary
     return "converged on a boundary (singular)" if singular else "converged"
+
+
+def _stand_ins(state: FitState, estimates: pd.Series) -> list[str]:
+    """A note on the parameters whose boundary a search can only approach."""
+    names = [
+        x.name
+        for x in state.model.parameters
+        if x.name in state.estimate.boundary
+        and x.role in ("residual", "dispersion", "inflation")
+        and 0 < abs(estimates.get(x.name, 0)) < inf
+    ]
+    note = (
+        f"On this boundary, a very small or large number for {listing(names)} is arbitrary: it "
+        "stands for the zero or infinity in the notes."
+    )
+    return [note] if names else []
 
 
 def _shares(state: FitState) -> list[str]:

@@ -88,8 +88,8 @@ def covariance(course: Course, *, ax: Any = None) -> Figure:
     sds = np.sqrt([empirical.diagonal(), fitted.diagonal()])
     matrices = {"Empirical": correlation, "Fitted": (fitted / np.outer(sds[1], sds[1])).clip(-1, 1)}
     notes = [
-        "Empirical values are of responses less their population mean, in the units seen at both "
-        "occasions. Selective dropout can bias them.",
+        "Empirical values are of responses less their population mean, centred again at each "
+        "occasion, in the units seen at both. Selective dropout can bias them.",
         _where(course),
     ]
     if pairs.max() < _FEW_UNITS:
@@ -145,7 +145,11 @@ def _against_mean(course: Course, found: _Residuals) -> checks.Check:
     # Means that differ only by rounding would be spread over the whole axis.
     size = np.abs(found.centre).max() or 1.0
     centre = size * np.round(found.centre / size, 11).astype(float)
-    check = checks.scatter(centre, found.values, Scale(found.centre_name), found.name)
+    name = found.centre_name
+    if len(course.scores[1].labels):
+        # Scores are places from 0, and ranks count from 1.
+        centre, name = centre + 1, f"{name} of the rank"
+    check = checks.scatter(centre, found.values, Scale(name), found.name)
     tilted = bool(course.model.terms) and not found.simulated
     tilt = "Shrinkage alone gives a slight rise with the fitted value." if tilted else ""
     return check._replace(notes=[*check.notes, tilt])

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from longmix.errors import ModelError
 from longmix.exploration import FirstLook
-from longmix.exploration.attendance import seen_matrix, still_followed
-from longmix.exploration.visits import LOOSE
+from longmix.exploration.attendance import STATES, seen_matrix, states
+from longmix.exploration.visits import LATE, LOOSE, WILSON
 from longmix.plots import attendance, bands, courses, dependence
 from longmix.plots.style import Scale, Scene, window_labels
 from longmix.results.pictures.sampling import choose_units
@@ -34,7 +34,8 @@ def panels(look: FirstLook, *, units: Any = None, ax: Any = None) -> Figure:
 
 def means(look: FirstLook, *, ax: Any = None) -> Figure:
     scene = replace(_scene(look), response=Scale(f"Mean {look.response}"))
-    notes = ["Observed means, with 95% t intervals.", _windows(look)]
+    kind = "Wilson" if WILSON in look.visits.notes else "t"
+    notes = [f"Observed means, with 95% {kind} intervals.", _windows(look)]
     return bands.means({"": _means(look).dropna(subset="estimate")}, scene, notes, ax)
 
 
@@ -47,23 +48,22 @@ def dropout(look: FirstLook, *, ax: Any = None) -> Figure:
     columns = {"group": group, "time": starts.to_numpy()[occasion]}
     table = pd.DataFrame(columns | {"retained": look.attendance["retained"].to_numpy()})
     note = "A unit is still followed if it has a response at that time or later."
-    return attendance.dropout(table, scene, [note], ax)
+    return attendance.dropout(table, scene, [note, _late(look)], ax)
 
 
 def missingness(look: FirstLook, *, ax: Any = None) -> Figure:
     """A row a unit, those followed longest first. Many units are thinned evenly after sorting."""
     visits, scene = look.visits, _scene(look)
-    seen = seen_matrix(visits)
-    states, shown = 2 - still_followed(seen).astype(np.int8) - seen, []
+    state, shown = states(seen_matrix(visits)), []
     for g in range(len(visits.groups)):
-        own = states[visits.group_of_unit == g]
-        order = np.lexsort([*own.T[::-1], (own == 2).sum(1)])
+        own = state[visits.group_of_unit == g]
+        order = np.lexsort([*own.T[::-1], (own == STATES.index("dropped_out")).sum(1)])
         evenly = np.linspace(0, len(own) - 1, min(len(own), _PATTERN_ROWS)).round().astype(int)
         shown.append(own[order[evenly]])
     names = _names(look)
     scene = replace(scene, time=Scale(names.name, list(names)))
     sizes = np.bincount(visits.group_of_unit).tolist()
-    return attendance.patterns(shown, sizes, scene, [_windows(look)], ax)
+    return attendance.patterns(shown, sizes, scene, [_windows(look), _late(look)], ax)
 
 
 def correlation(look: FirstLook, *, ax: Any = None) -> Figure:
@@ -92,6 +92,10 @@ def _windows(look: FirstLook) -> str:
     if look.scheduled:
         return LOOSE if LOOSE in look.visits.notes else ""
     return "Times are irregular, and are grouped into windows."
+
+
+def _late(look: FirstLook) -> str:
+    return LATE if LATE in look.visits.notes else ""
 
 
 def _names(look: FirstLook) -> pd.Index:

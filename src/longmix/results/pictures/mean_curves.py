@@ -103,12 +103,14 @@ def _settings(course: Course, movers: Movers, rows: Codes) -> list[tuple[Array, 
     grid, places = _grid(times[rows], most)
     alone = movers.clocks == [scale.name] and not (movers.drifting or len(scale.labels))
     if movers.mixed:
-        middles = pd.Series(times[rows]).groupby(course.occasion[rows])
-        grid = middles.quantile(interpolation="lower").to_numpy()
+        grid = _middles(course, rows)
         every, places = _grid(times[rows], len(rows))
         places = places[np.searchsorted(every, grid)]
     elif alone and not (course.coding.variables[scale.name].levels or scale.dates):
-        grid = np.unique(np.linspace(grid[0], grid[-1], _GRID))
+        # A curve may bend or jump at a visit, where it is also compared with the data.
+        visits, even = _middles(course, rows), np.linspace(grid[0], grid[-1], _GRID)
+        apart = np.abs(even[:, None] - visits).min(1) > 1e-9 * np.ptp(grid)
+        grid = np.union1d(even[apart], visits)
         return [(grid, {scale.name: grid.tolist()})]
     table = frame[movers.clocks].iloc[course.design.kept[rows[places]]]
     for name in movers.drifting:
@@ -124,6 +126,12 @@ def _settings(course: Course, movers: Movers, rows: Codes) -> list[tuple[Array, 
     if not (table.shape[1] or movers.mixed):
         return [(grid, {})]
     return [(grid[[k]], table.iloc[[k]].to_dict("list")) for k in range(len(grid))]
+
+
+def _middles(course: Course, rows: Codes) -> Array:
+    """The median time of these rows in each occasion."""
+    times = pd.Series(course.times[0][rows]).groupby(course.occasion[rows])
+    return times.quantile(interpolation="lower").to_numpy()
 
 
 def _occasion(course: Course, rows: Codes, time: float) -> Mask:

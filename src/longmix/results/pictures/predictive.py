@@ -80,12 +80,14 @@ def _over_time(course: Course, y: list[Array]) -> list[Statistic]:
     name = f"the rank of {response.name}" if len(response.labels) else response.name
     places = np.bincount(occasion, times) / sizes
     mean = np.array([np.bincount(occasion, one) for one in y]) / sizes
-    panels = [Statistic(scale, f"Mean of {name}", places, mean[0], mean[1:])]
+    # Scores are places from 0, and ranks count from 1.
+    shown = mean + 1 if len(response.labels) else mean
+    panels = [Statistic(scale, f"Mean of {name}", places, shown[0], shown[1:])]
     # The SD of an indicator follows from its mean.
-    if not len(response.ticks):
+    if not len(response.ticks) and (several := sizes > 1).any():
         # Squares are about the data's means, so that a distant origin costs no digits.
         centres = mean[0, occasion]
         squares = np.array([np.bincount(occasion, (one - centres) ** 2) for one in y]) / sizes
-        sd = np.sqrt(np.maximum(squares - (mean - mean[0]) ** 2, 0))
-        panels.append(Statistic(scale, f"SD of {name}", places, sd[0], sd[1:]))
+        sd = np.sqrt(np.maximum(squares - (mean - mean[0]) ** 2, 0))[:, several]
+        panels.append(Statistic(scale, f"SD of {name}", places[several], sd[0], sd[1:]))
     return panels

@@ -39,7 +39,8 @@ def methods(
     state = state_of(result)
     design, working = state.design, state.method == "gee"
     levels = f" from {listing(used)}" if (used := levels_used(design)) else ""
-    sentences = [f"We analysed {counted(design.nobs, 'row')}{levels} with a {_kind(state)}."]
+    total = f" (total weight {design.total_weight:,.10g})" if design.has_copies else ""
+    sentences = [f"We analysed {counted(design.nobs, 'row')}{total}{levels} with a {_kind(state)}."]
     sentences += [_SENTENCES[name].format(text) for name, text in parts(state.model, working)]
     if isinstance(result, Posterior):
         sentences += _integration(result)
