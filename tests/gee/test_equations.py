@@ -160,6 +160,34 @@ def test_a_singular_least_squares_correlation_is_shrunk():
     assert "singular" in str(fit.summary())
 
 
+@pytest.mark.parametrize("working", ["cs(1 | id)", "cs(1 | id, by=a)"])
+def test_a_negative_correlation_does_not_hand_the_fit_to_two_large_units(working, tmp_path):
+    rng, unit = np.random.default_rng(94), np.repeat(range(30), [5] * 20 + [20] * 8 + [300] * 2)
+    y = rng.binomial(1, expit(rng.normal(0, 0.4, 30)[unit]))
+    data = {"id": unit, "a": unit % 2, "y": y}
+    fit = lx.gee("y ~ a", data, family="binomial", working=working)
+    plain = lx.gee("y ~ a", data, family="binomial", working="independence(1 | id)")
+    fit.save(tmp_path / "fit.lmx")
+    for found in fit, lx.load(tmp_path / "fit.lmx"):
+        assert_allclose(found.coef_table(), plain.coef_table(), rtol=1e-6)
+        assert not found.parameters["estimate"].drop("scale").any()
+        assert "was set to 0" in str(found.summary())
+
+
+@pytest.mark.parametrize(
+    ("sizes", "share"), [([4] * 6, 0.65), ([3, 4, 4, 4, 5, 5], 0.5), ([2] * 60 + [5] * 40, 0.5)]
+)
+def test_other_negative_correlations_are_the_least_squares_ones(sizes, share):
+    unit = np.repeat(range(len(sizes)), sizes)
+    y = pd.Series(np.random.default_rng(0).normal(size=len(unit)))
+    y -= share * y.groupby(unit).transform("mean")
+    fit = lx.gee("y ~ 1", {"id": unit, "y": y}, working="cs(1 | id)")
+    r, n = y - fit.coef.iloc[0], np.array(sizes)
+    rho = ((r.groupby(unit).sum() ** 2).sum() - r @ r) / (n @ (n - 1)) / np.mean(r**2)
+    assert (n.max() - 1) * rho < -0.5
+    assert_allclose(fit.parameters["estimate"].iloc[0], rho, rtol=1e-4)
+
+
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize(("link", "working"), [("inverse", "ar1"), ("log", "us")])
 def test_skewed_small_samples_end_at_a_solution_or_raise(seed, link, working):

@@ -37,6 +37,9 @@ _WELL_CONDITIONED = 0.02
 _FLAT = 6.0
 # Gauss-Newton steps crawl where R fits the products badly, so after this many BFGS takes over.
 _GAUSS_NEWTON = 4
+# A negative exchangeable correlation is dropped if it more than doubles the weight of a unit over
+# twice the median size, and leaves the weight on fewer than ten units' worth.
+_MOST_GAIN, _UNEQUAL, _FEW_UNITS = 2, 2, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,10 @@ class Working:
     """(levels of ``by``, the structure's parameters)."""
     scale: float = 1.0
     shrinkage: float = 1.0
-    """The factor on the products that R was fitted to; below 1 if R would else be singular."""
+    """The factor on the products that R was fitted to; below 1 if R would else be singular.
+
+    It is 0, and R = I, if R would else be lopsided.
+    """
 
 
 class _Outcome(NamedTuple):
@@ -93,6 +99,8 @@ class Equations:
             for shrinkage in _SHRINKAGES:
                 if (found := self._solve(x, shrinkage)).status != "singular":
                     break
+            if self._is_lopsided(found.working):
+                found = self._solve(x, 0.0)
         solved, converged = copy(self), found.status == "solved"
         solved.working, (beta, theta) = found.working, np.split(found.x, [len(found.vcov)])
         estimate = Estimate(solved, beta, theta, "gee", found.vcov, np.nan, converged, found.rounds)
@@ -117,7 +125,13 @@ class Equations:
                 "All occasions share one working variance. dispersion= lets it differ, in a family "
                 "that has a dispersion."
             )
-        if self.working.shrinkage < 1:
+        if self.working.shrinkage == 0:
+            notes.append(
+                "The working correlation was set to 0. Its least-squares estimate is negative, and "
+                "would put most of the weight on the few largest units, whose standard errors "
+                "would then be too small."
+            )
+        elif self.working.shrinkage < 1:
             notes.append(
                 "The least-squares working correlation is singular, so it was fitted to products "
                 f"of residuals multiplied by {self.working.shrinkage:g}. The inference stays valid."
@@ -131,6 +145,26 @@ class Equations:
                 "grow as others drop out."
             )
         return notes
+
+    def _is_lopsided(self, working: Working) -> bool:
+        """Whether a negative exchangeable correlation hands the fit to a few large units.
+
+        A unit of n rows weighs n / (1 + (n - 1) rho). Large ones fit their own means, so their
+        residuals sum to about zero, which drives rho toward its bound and their weights up. The
+        sandwich is then left with no residual to measure.
+        """
+        kernel = self.block.kernel
+        if not (kernel.structure.exchangeable and working.alpha.size):
+            return False
+        for level, (rho,) in enumerate(kernel.by_level("natural", working.alpha)):
+            largest = kernel.structures[level].occasions.largest
+            if 1 + (largest - 1) * rho < 1 / _MOST_GAIN:
+                sizes = np.concatenate(self.parts.map(Part.sizes, level))
+                weights = sizes / (1 + (sizes - 1) * rho)
+                few = weights.sum() ** 2 < _FEW_UNITS * (weights @ weights)
+                if few and largest > _UNEQUAL * np.median(sizes):
+                    return True
+        return False
 
     def _solve(self, x: Array, shrinkage: float) -> _Outcome:
         P, working = len(self.model.coefficient_names), Working(self._neutral, 1.0, shrinkage)
@@ -189,8 +223,8 @@ class Equations:
     def _working(self, x: Array, last: Working) -> Working:
         """The scale, and the least-squares fit of R to the products of Pearson residuals."""
         scale, shape = self._scale(x), last.alpha.shape
-        if not last.alpha.size:
-            return replace(last, scale=scale)
+        if not (last.alpha.size and last.shrinkage):
+            return Working(np.zeros(shape), scale, last.shrinkage)
         calls = count()
 
         def objective(points: Array, members: Codes) -> Evaluation:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from longmix.arrays import Array, differences, row_products
+from longmix.arrays import Array, Codes, differences, row_products
 from longmix.covariance import Residual
 from longmix.design import Rows
 from longmix.families import Jet, Observed
@@ -29,6 +29,10 @@ class Part:
         if self._last[0] != x.tobytes():
             self._last = (x.tobytes(), map_threads(Pearson, self.series, self.model, x))
         return self._last[1]
+
+    def sizes(self, level: int) -> Codes:
+        """The number of rows of each unit in one level of ``by``."""
+        return np.concatenate([own.sizes[own.level[own.starts] == level] for own in self.series])
 
     def total(self, method: Callable[..., Any], x: Array, *arguments: object) -> Any:
         """The sum of one of ``Pearson``'s methods."""
