@@ -92,8 +92,21 @@ def test_modes_are_found_where_effects_of_zero_would_give_no_mean():
     assert_allclose(slopes, modes / fit.parameters.variance.iloc[0], atol=1e-6, equal_nan=False)
 
 
+def test_unit_coefficients_say_when_their_intervals_are_too_narrow():
+    def note(formula, data, factor):
+        return lx.fit(formula, data).unit_coef[factor].notes[-1]
+
+    known, pastes = "The intervals take the variances as known.", load("pastes")
+    assert note("Reaction ~ Days + (Days | Subject)", load("sleepstudy"), "Subject") == known
+    nested = "strength ~ 1 + (1 | batch/cask)"
+    assert note(nested, pastes, "batch:cask") == known
+    assert "of sd(batch), so they are too narrow. lx.bayes" in note(nested, pastes, "batch")
+    flat = {"id": np.repeat(range(6), 3), "y": np.tile([1.0, 2, 4], 6)}
+    assert "singular, so they are too narrow" in note("y ~ 1 + (1 | id)", flat, "id")
+
+
 def test_a_process_on_the_same_units_is_noted_as_left_out():
     data = cohort(units=60)
-    assert not lx.fit("y ~ 1 + (1 | id)", data).unit_coef_table()["id"].notes
+    assert "left out" not in str(lx.fit("y ~ 1 + (1 | id)", data).unit_coef_table()["id"].notes)
     fit = lx.fit('y ~ 1 + (1 | id) + f(visit, model="ar1", replicate=id)', data)
     assert "left out" in fit.unit_coef_table()["id"].notes[0]

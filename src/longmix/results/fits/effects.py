@@ -9,9 +9,10 @@ import pandas as pd
 
 from longmix.arrays import variances_of
 from longmix.covariance import Kernel
-from longmix.errors import ModelError
+from longmix.errors import ModelError, listing
 from longmix.inference.tails import check_conf_level, normal_limit
 from longmix.likelihood.by_factor import FactorEffects, by_factor, fixed_parts
+from longmix.likelihood.uncertainty import natural_parameters
 from longmix.results.fits.estimated import Estimated
 from longmix.results.fits.state import FitState
 from longmix.results.labels import effect_index, left_out_note, occasion_labels
@@ -61,9 +62,24 @@ class Effects(Estimated[FitState]):
             value, se = value.ravel(), np.sqrt(np.maximum(variance, 0)).ravel()
             columns = {"estimate": value, "se": se}
             columns |= {"lower": value - quantile * se, "upper": value + quantile * se}
-            note = left_out_note(model, own.effects, M)
-            tables[own.name] = noted(columns, note, index=effect_index(labels, list(own.effects)))
+            notes = left_out_note(model, own.effects, M), self._known_variances_note(own)
+            tables[own.name] = noted(columns, *notes, index=effect_index(labels, list(own.effects)))
         return tables
+
+    def _known_variances_note(self, own: FactorEffects) -> str:
+        note = "The intervals take the variances as known."
+        if self._estimate.boundary:
+            cause = "The fit is singular"
+        else:
+            blocks = [self._model.terms[number] for number in own.terms]
+            sds = {x.name for block in blocks for x in block.parameters if x.kind == "sd"}
+            found = zip(
+                self._model.parameter_names, *natural_parameters(self._estimate), strict=True
+            )
+            if not (vague := [name for name, sd, se in found if name in sds and sd < 2 * se]):
+                return note
+            cause = f"Zero is within two standard errors of {listing(vague)}"
+        return f"{note} {cause}, so they are too narrow. lx.bayes allows for that uncertainty."
 
     @property
     def _given(self) -> "ConditionalEffects | SlabEffects":
