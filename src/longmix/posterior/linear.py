@@ -8,10 +8,15 @@ import numpy as np
 from scipy.special import ndtr
 
 from longmix.arrays import Array, slices
-from longmix.likelihood.gaussian.criterion import Criterion
+from longmix.covariance import Kernel
+from longmix.likelihood.gaussian.blocks import BlockSolver
+from longmix.likelihood.gaussian.clusters import ClusterStack
+from longmix.likelihood.gaussian.criterion import Criterion, Profile
+from longmix.likelihood.gaussian.dense_errors import DenseErrors
 from longmix.likelihood.gaussian.general import GeneralSolver
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.gaussian.part import Part
+from longmix.likelihood.gaussian.pattern_stacks import PatternStack
 from longmix.likelihood.gaussian.rivals import rival_starts
 from longmix.likelihood.gaussian.slabs import SlabSolver
 from longmix.likelihood.gaussian.solver import Solver
@@ -29,6 +34,8 @@ _CELLS = 2**17
 _HELD = 2**22
 # Second modes of the likelihood belong to small samples: rows times parameters below this.
 _FEW = 12_000
+# A row of banded Markov errors takes about as long as this many entries of a dense matrix.
+_BANDED = 3
 
 
 class LinearTarget(Target):
@@ -43,12 +50,13 @@ class LinearTarget(Target):
         volume = self.p * np.log(np.sqrt(2 * np.pi) * self.model.scale)
         self._constant = coefficients.log_constant + volume - likelihood.constant(False)
         self._part: Part = likelihood.parts.map(lambda part: part)[0]
+        self._solver = _fastest(self._part)
         self._last: list[Array] = []
         self.cost = self._cost()
         self.row_cost = max(self.design.nobs, self.cost / 8)
 
     def log_likelihood(self, x: Array) -> Array:
-        found = [self.likelihood.profile(x[some], self.criterion) for some in self._steps(len(x))]
+        found = [self._profile(x[some], self._solver) for some in self._steps(len(x))]
         return self._constant - np.concatenate([profile.deviance for profile in found]) / 2
 
     def evaluate(self, x: Array, curvature: bool) -> Evaluation:
@@ -123,23 +131,25 @@ class LinearTarget(Target):
 
     def _steps(self, count: int) -> Iterator[slice]:
         """Slices of so many points, for the likelihood alone."""
-        if isinstance(self._part.solver, SlabSolver):
+        if isinstance(self._solver, SlabSolver):
             return self.row_batches(count)
         return slices(count, int(2 * _CELLS // self.cost))
 
     def _batch_size(self, solver: GeneralSolver) -> int:
-        return (
-            8 * _CELLS // (solver.n * (self.p + 4) + len(solver.system.plan.root) ** 2 + self.p**2)
-        )
+        squares = len(solver.system.plan.root) ** 2 + self.p**2 + (_dense_sizes(solver) ** 2).sum()
+        return int(8 * _CELLS // (solver.n * (self.p + 4) + squares))
 
     def _solved(self, theta: Array, solver: Solver | None = None) -> tuple[Array, Array, Array]:
         """theta, with beta and its covariance for the standardised response.
 
         A ``solver`` that is about to work at theta gives them at no further cost.
         """
-        with np.errstate(all="ignore"):
-            profile = self.criterion.profile(*(solver or self._part.solver).products(theta))
+        profile = self._profile(theta, solver or self._solver)
         return theta, -profile.m[:, :-1], profile.C[:, :-1, :-1]
+
+    @np.errstate(all="ignore")
+    def _profile(self, theta: Array, solver: Solver) -> Profile:
+        return self.criterion.profile(*solver.products(theta))
 
     def _left_out(self, points: Array) -> Array:
         return self._part.by_row.leave_one_out(*self._solved(self.theta(points), self._part.by_row))
@@ -151,5 +161,28 @@ class LinearTarget(Target):
             return overhead
         if (panels := part.compressed) is not None:
             return overhead + 2 * width**2 * sum(panel.R.size for panel in panels)
-        root = len(part.solver.system.plan.root) if isinstance(part.solver, GeneralSolver) else 0
-        return overhead + 3 * width * self.design.nobs + root**3 / 1000
+        solver = self._solver
+        root = len(solver.system.plan.root) if isinstance(solver, GeneralSolver) else 0
+        m = _dense_sizes(solver)
+        # Measured: BLAS gains enough on matrices past 200 rows to hide their third power.
+        dense = m**2 @ np.minimum(m, 200) / 100
+        return float(overhead + 3 * width * self.design.nobs + root**3 / 1000 + dense)
+
+
+def _fastest(part: Part) -> Solver:
+    """For values alone. A search keeps to whole blocks for longer, as they give its Hessian."""
+    residual, latent = part.residual, any(isinstance(x, Kernel) for x in part.model.terms)
+    banded = residual.kernel.structure.markov and not (residual.diagonal or latent)
+    m = _dense_sizes(part.solver)
+    return part.general if banded and m @ m > _BANDED * part.rows.n else part.solver
+
+
+def _dense_sizes(solver: Solver) -> Array:
+    """The order of each pattern's matrix that the solver inverts at a point."""
+    panels = []
+    if isinstance(solver, BlockSolver):
+        stacks = (x.units if isinstance(x, ClusterStack) else x for x in solver.stacks)
+        panels = [stack.patterns for stack in stacks if isinstance(stack, PatternStack)]
+    elif isinstance(solver, GeneralSolver) and isinstance(solver.errors, DenseErrors):
+        panels = solver.errors.panels
+    return np.repeat([float(len(p.rows)) for p in panels], [len(p.counts) for p in panels])

@@ -62,14 +62,9 @@ class QuadratureTarget(PlainTarget):
         nodes = nodes or self._fine
         found = self.likelihood.unit_nodes(x, nodes)
         if found is None:
-            # A node of slight weight may have been moved to where some unit has no mode.
-            x = np.array([self._usable(point) for point in x])
-            found = self.likelihood.unit_nodes(x, nodes)
-        if found is None:
-            raise ConvergenceError(
-                "The random effects have no mode in part of the posterior. Simplify the model, or "
-                "use the family's default link."
-            )
+            # Points that need different starts for their modes fail together, but not alone.
+            each = [self._alone(point, nodes) for point in x]
+            found = [_joined(panels) for panels in zip(*each, strict=True)]
         return [
             panel._replace(
                 effects=[np.moveaxis(values, 0, 2) for values in panel.effects],
@@ -118,15 +113,32 @@ class QuadratureTarget(PlainTarget):
             out[..., panel.rows[panel.present]] = found[..., panel.present]
         return out
 
-    def _usable(self, x: Array) -> Array:
-        trials = (self.centre + share * (x - self.centre) for share in (1, 0.8, 0.5))
-        return next((t for t in trials if self.likelihood.unit_nodes(t, self._fine)), self.centre)
+    def _alone(self, x: Array, nodes: int) -> list[UnitNodes]:
+        """A node of slight weight may have been moved to where some unit has no mode."""
+        for share in (1, 0.8, 0.5, 0):
+            nearer = self.centre + share * (x - self.centre)
+            if found := self.likelihood.unit_nodes(nearer[None], nodes):
+                return found
+        raise ConvergenceError(
+            "The random effects have no mode in part of the posterior. Simplify the model, or "
+            "use the family's default link."
+        )
 
     def _anchor(self) -> None:
         """Modes start from those of the last evaluation, so that must always be the centre's."""
         if not self._anchored:
             self.likelihood.surface.parts.map(call, "evaluate", self.centre, 1)
             self._anchored = True
+
+
+def _joined(batches: tuple[UnitNodes, ...]) -> UnitNodes:
+    """One panel's nodes at several batches of points, as at one."""
+    return batches[0]._replace(
+        effects=[np.concatenate(term) for term in zip(*(b.effects for b in batches), strict=True)],
+        weights=np.concatenate([batch.weights for batch in batches]),
+        eta=np.concatenate([batch.eta for batch in batches]),
+        log_density=np.concatenate([batch.log_density for batch in batches]),
+    )
 
 
 def _at_the_edge(panel: UnitNodes, weights: Array) -> Array:

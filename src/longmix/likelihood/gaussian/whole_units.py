@@ -20,6 +20,8 @@ from longmix.linalg.panels import find_runs, make_panels, nests_in, outermost
 _FEW_ENTRIES = 300_000
 _LARGEST_SCHEDULE = 40
 _LARGEST_DENSE = 300
+# Long Markov series are faster left banded once their patterns have more entries than this.
+_MOST_MARKOV_CELLS = 8000
 # With no more parameters than this, Markov errors within clusters are faster left banded.
 _FEW_PARAMETERS = 4
 # Numbers in a stack's largest array: the usual size, and the most that one cluster may force.
@@ -107,6 +109,9 @@ def _patterns_if_worthwhile(model: Model, rows: Rows, group: Codes) -> list[Patt
     # Padding is free where patterns are few, and tangents by pattern are never formed.
     slack = np.inf if _by_visit_alone(model, _kind(model, rows, group)) else 1.25
     found = [Patterns(panel, rows, effects=True) for panel in make_panels(runs, 2**20, slack)]
+    banded = structure.markov and not latent and m > _LARGEST_SCHEDULE
+    if banded and sum(patterns.mask.size for patterns in found) > _MOST_MARKOV_CELLS:
+        return None
     few = 4 * sum(len(patterns.counts) for patterns in found) <= len(runs.sizes)
     return found if certain or few or q > 12 else None
 

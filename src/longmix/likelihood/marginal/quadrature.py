@@ -150,7 +150,8 @@ class _Panel:
                 return -grid.mode.loglik(grid.log_total()).reshape(len(some), -1).sum(1)
             if len(some) == 1:
                 return np.full(1, np.nan)
-            return np.concatenate([batch(point[None]) for point in some])
+            # One point without a mode fails its whole batch, and such points are usually few.
+            return np.concatenate([batch(part) for part in np.array_split(some, min(len(some), 4))])
 
         batches = [points[some] for some in slices(len(points), _CELLS // self.rows.cells)]
         return np.concatenate([np.zeros(0), *map_threads(batch, batches)])
