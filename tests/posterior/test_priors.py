@@ -184,3 +184,28 @@ def test_only_a_prior_on_the_confounded_variances_excuses_them():
     with pytest.raises(lx.LongmixError, match="cannot identify"):
         fitted(SLOPES.replace("|", "||"), random={"sd(Subject:Days)": priors.HalfNormal(10)})
     assert fitted(random=priors.HalfNormal(5)).hyper.loc["sd(Subject)", "mean"] < 8
+
+
+def test_the_note_names_the_prior_that_matters():
+    """With three subjects, the prior on their SD bounds the intercept, whose own is flat."""
+    few = SLEEP[SLEEP.Subject.isin(SLEEP.Subject.unique()[:3])]
+    stated = lx.Priors(**FLAT)
+    (note,) = lx.bayes("Reaction ~ Days + (1 | Subject)", few, priors=stated).notes
+    affected, source = note.split(":")[0].split(" depends on the prior for ")
+    assert "Intercept" in affected
+    assert source == "sd(Subject)"
+    stated = lx.Priors(fixed=priors.Normal(0, sd=0.5))
+    (note,) = lx.bayes("Reaction ~ Days + (1 | Subject)", SLEEP, priors=stated).notes
+    assert "depends on the prior for Days:" in note
+
+
+def test_a_correlation_that_the_default_holds_back_is_noted():
+    rng, unit, t = np.random.default_rng(0), np.repeat(np.arange(5), 7), np.tile(range(1, 8), 5)
+    fan = {"y": np.linspace(1, 2, 5)[unit] * t + 0.5 * rng.normal(size=35), "t": t, "id": unit}
+
+    def noted(*arguments, **options):
+        return any("near ±1" in note for note in lx.bayes(*arguments, **options).notes)
+
+    assert noted("y ~ t + (t | id)", fan)
+    assert not noted("y ~ t + (t | id)", fan, priors=lx.Priors(correlation=priors.LKJ(2)))
+    assert not noted(SLOPES, SLEEP)

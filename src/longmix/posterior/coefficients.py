@@ -77,7 +77,11 @@ class CoefficientPrior:
         return float(np.log(np.abs(np.diag(self.A))).sum() - np.log(widths).sum())
 
     def log_density(self, beta: Array) -> Array:
-        return self.log_constant - (((beta @ self.A.T - self.mean) / self.sd) ** 2).sum(-1) / 2
+        return self.log_constant + self.log_kernels(beta).sum(-1)
+
+    def log_kernels(self, beta: Array) -> Array:
+        """Each entry's log density, (..., P), without its constant."""
+        return -(((beta @ self.A.T - self.mean) / self.sd) ** 2) / 2
 
     def penalty(self, origin: Array, scale: float) -> Array:
         """The quadratic form in m = (-(beta - origin) / scale, 1), as ``Criterion`` takes it."""

@@ -48,6 +48,10 @@ class Coordinate:
         """How fast the log density falls, far out to the right."""
         return -float(np.diff(self.prior.log_density(np.array([200.0, 201.0]), self.kind))[0])
 
+    def log_informative(self, x: Array) -> Array:
+        """The log of the prior over the uniform one."""
+        return self.prior.log_density(x, self.kind) - self.neutral.log_density(x, self.kind)
+
     def table(self) -> tuple[Array, Array]:
         """A grid that holds the prior's mass, and the log density there."""
         values = self.prior.log_density(_GRID, self.kind)

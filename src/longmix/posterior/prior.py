@@ -1,5 +1,7 @@
 """The joint prior of a model's parameters."""
 
+from itertools import islice
+
 import numpy as np
 
 from longmix.arrays import Array
@@ -54,11 +56,18 @@ class JointPrior:
         pieces = zip(self.blocks, self.model.split(phi), strict=True)
         return sum((block.log_density(piece, beta) for block, piece in pieces), np.zeros(len(phi)))
 
-    def log_informative(self, phi: Array, beta: Array) -> Array:
-        """The log of the whole prior over a uniform one."""
-        pieces = zip(self.blocks, self.model.split(phi), strict=True)
-        neutral = sum(block.log_neutral(piece) for block, piece in pieces)
-        return self.coefficients.log_density(beta) + self.log_density(phi, beta) - neutral
+    def log_informative(self, phi: Array, beta: Array) -> dict[tuple[str, ...], Array]:
+        """The log of each independent prior over a uniform one, by the parameters that have it."""
+        names, kernels = iter(self.model.names), self.coefficients.log_kernels(beta)
+        found: dict[tuple[str, ...], Array] = {(next(names),): values for values in kernels.T}
+        for block, piece in zip(self.blocks, self.model.split(phi), strict=True):
+            if block.joint:
+                own = tuple(islice(names, block.view.size))
+                found[own] = block.log_density(piece, beta) - block.log_neutral(piece)
+            else:
+                pairs = zip(block.coordinates, piece.T, strict=True)
+                found |= {(next(names),): one.log_informative(x) for one, x in pairs}
+        return found
 
     def natural(self, theta: Array, beta: Array) -> Array:
         """The values of the model's parameters, with thresholds for the columns as written."""

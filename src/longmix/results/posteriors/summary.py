@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from longmix.errors import listing
+from longmix.posterior.sensitivity import held_from_one
 from longmix.results.base import state_of
 from longmix.results.describing import data_facts, model_facts, model_kind, ratio_sections
 from longmix.results.posteriors.state import PosteriorState
@@ -36,7 +37,8 @@ def summarise(post: "Posterior") -> Summary:
 
 def notes(post: "Posterior") -> list[str]:
     state = state_of(post)
-    found = [*_accuracy(post), *_modes(post), *_sensitivity(state), *state.integration.notes]
+    found = [*_accuracy(post), *_modes(post), *_sensitivity(state), *_correlations(state)]
+    found += state.integration.notes
     if unused := [f"{slot}=" for slot in state.target.prior.unused]:
         found.append(f"Nothing in this model takes the prior given as {listing(unused)}.")
     return list(dict.fromkeys([*found, *state.design.warnings, *state.design.notes]))
@@ -105,6 +107,18 @@ def _sensitivity(state: PosteriorState) -> list[str]:
     if not names:
         return []
     return [
-        f"The result depends on the prior for {listing(names, most=6)}: see `prior_sensitivity`. "
-        "Check that the priors suit the data's units, and report how other priors change it."
+        f"The posterior of {listing(names, most=6)} depends on the prior for "
+        f"{listing(found.sources, most=6)}: see `prior_sensitivity`. Check that the priors suit "
+        "the data's units, and report how other priors change it."
+    ]
+
+
+@np.errstate(all="ignore")
+def _correlations(state: PosteriorState) -> list[str]:
+    return [
+        f"The data favour a correlation near ±1 between {name}'s effects, and the default prior "
+        "holds it back. That can inflate SDs where a covariate's zero lies far from its mean. "
+        "Compare with a stated prior, which applies to the effects as written, such as "
+        "lx.Priors(correlation=priors.LKJ(2))."
+        for name in held_from_one(state.target, state.integration.nodes)
     ]
