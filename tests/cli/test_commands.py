@@ -22,6 +22,14 @@ def test_fit_prints_the_summary_or_json(run):
     assert found["se"]["Days"] == pytest.approx(1.545789, rel=1e-4)
 
 
+def test_se_is_model_based_where_the_table_adjusts_it(run):
+    formula, residual = "Reaction ~ Days", "toeph(Days | Subject)"
+    fit = lx.fit(formula, SLEEP, residual=residual)
+    assert not np.allclose(fit.se, fit.coef_table()["se"])
+    found = run(f'fit sleepstudy "{formula}" --residual "{residual}" --json').json
+    assert found["se"] == pytest.approx(fit.se.to_dict())
+
+
 def test_model_options_reach_the_fit(run):
     line = f'fit sleepstudy {INTERCEPTS} --method ml --hold "sd(Subject)=30" --dispersion "~ Days"'
     options = {"method": "ml", "hold": {"sd(Subject)": 30}, "dispersion": "~ Days"}

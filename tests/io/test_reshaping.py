@@ -250,3 +250,19 @@ def test_orders_of_categories_are_merged():
 def test_long_identifiers_with_a_gap_stay_apart():
     long = pl.DataFrame({"id": [1, 2, 3], "t": 0, "mother": [10**17, 10**17 + 1, None], "y": 1.0})
     assert lx.to_wide(long, "id", "t", "y")["mother"].nunique() == 2
+
+
+@pytest.mark.parametrize("measures", [["FEV1"], ["cd4", "cd8"], ["y1", "y2"], ["item_12"]])
+def test_measures_that_end_in_a_digit_go_there_and_back(measures):
+    long = pd.DataFrame({"id": np.repeat(["a", "b"], 4), "week": [0, 1, 10, 12] * 2})
+    long = long.assign(**{name: np.arange(8.0) + k for k, name in enumerate(measures)})
+    pd.testing.assert_frame_equal(lx.to_long(lx.to_wide(long, "id", "week"), "id", "week"), long)
+
+
+@pytest.mark.parametrize(
+    ("stem", "times"),
+    [("conc", "0.5 0.75"), ("conc", "1.0 1.5 2.0"), ("conc", "1.25 1.5 2"), ("week", "1.0 1.5")],
+)
+def test_decimal_occasions_stay_decimals(stem, times):
+    long = lx.to_long(wide(*(stem + time for time in times.split())), "id", "t")
+    assert long["t"].unique().tolist() == list(map(float, times.split()))

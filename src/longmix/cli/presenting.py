@@ -41,7 +41,9 @@ def present(
     def values() -> dict[str, Any]:
         found = {"loglik": None} | result.to_dict()
         if "coefficients" in own:
-            found |= {"se": tables["coefficients"]["se"], "coefficients": tables["coefficients"]}
+            found["coefficients"] = tables["coefficients"]
+            if any(method.get(name) for name in ("df", "vcov")):
+                found["se"] = tables["coefficients"]["se"]
         found |= {name: _records(tables[name]) for name in asked}
         notes = {name: table.attrs.get("notes", ()) for name, table in tables.items()}
         return found | {"table_notes": notes}

@@ -143,11 +143,11 @@ def _categories(
     if ordered and reference(node) is not None:
         raise FormulaError(f"{node.text} would upset the order of the response. Leave out ref=.")
     if ordered and tally(tables, (node,), learnt).kind == "text":
-        example = ", ".join(f'"{label}"' for label in labels[:8])
         raise DataError(
-            f"An ordinal response needs an order, and {node.text} is plain text. Write "
-            f"factor({quote(node.text)}, levels=c({example})) with the labels from lowest to "
-            "highest, or make the column a number or a pandas Categorical."
+            f"An ordinal response needs an order, and {node.text} is plain text, with the labels "
+            f"{listing(labels, 8)}. List them from lowest to highest, as in "
+            f'factor({quote(node.text)}, levels=c("LOWEST", ..., "HIGHEST")), or make the column a '
+            "number or a pandas Categorical."
         )
     return labels
 

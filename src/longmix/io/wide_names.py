@@ -18,6 +18,8 @@ _TIME_WORD = re.compile(rf"(?:(?:{_TIME_WORDS})s?|[tvwdm])?", re.IGNORECASE)
 _NUMBERED = re.compile(
     rf"(.*?)(?:[._ -]((?:{_TIME_WORDS})s?|[tvwdm]))?[._ -]??({_NUMBER})", re.IGNORECASE
 )
+# "FEV1.2" is (FEV1, "", 2) where it is not (FEV, None, 1.2).
+_AFTER_A_DIGIT = re.compile(r"(.*[^\d.][1-9]\d*)()\.(\d{1,15})")
 _WORD_AND_NUMBER = re.compile(rf"([^\W\d_]*)[._ -]??({_NUMBER})([^\W\d_]*)")
 _ANY_OCCASION = re.compile(
     rf"(?:[._ -]*(?:{_TIME_WORDS})s?|[._ -]+[tvwdm]?)[._ -]*\d[\d._, -]*", re.IGNORECASE
@@ -54,16 +56,35 @@ def names_identifier(name: str) -> bool:
 
 def find_series(columns: Iterable[object]) -> list[Series]:
     """Every set of two or more columns that differ only in a closing number."""
-    found: dict[tuple[str, str], list[re.Match[str]]] = {}
-    for column in map(str, columns):
-        if match := _NUMBERED.fullmatch(column):
-            stem = match[1].casefold() if names_time(match[1]) else match[1]
-            found.setdefault((stem, (match[2] or "").casefold()), []).append(match)
+    matches = filter(None, (_NUMBERED.fullmatch(str(column)) for column in columns))
+    read = (match for alike in _by_stem(matches) for match in _without_decimals(alike))
     return [
         Series(alike[0][1], alike[0][2] or "", tuple(match[0] for match in alike))
-        for alike in found.values()
+        for alike in _by_stem(read)
         if len(alike) > 1
     ]
+
+
+def _by_stem(matches: Iterable[re.Match[str]]) -> Iterable[list[re.Match[str]]]:
+    found: dict[tuple[str, str], list[re.Match[str]]] = {}
+    for match in matches:
+        stem = match[1].casefold() if names_time(match[1]) else match[1]
+        found.setdefault((stem, (match[2] or "").casefold()), []).append(match)
+    return found.values()
+
+
+def _without_decimals(alike: list[re.Match[str]]) -> list[re.Match[str]]:
+    """FEV1.0 and FEV1.1 as ``to_wide`` writes them, for a measure that ends in a digit.
+
+    The numbers stay decimals after a word of time, or if a whole part is 0 or comes only once.
+    """
+    dotted = [_AFTER_A_DIGIT.fullmatch(match[0]) for match in alike if "." in match[3]]
+    measures = Counter(match and match[1] for match in dotted)
+    whole = {match[0] for match in alike if "." not in match[3]}
+    timed = alike[0][2] or _TIME_WORD.fullmatch(alike[0][1])
+    if timed or None in measures or min(measures.values(), default=0) < 2 or whole - set(measures):
+        return alike
+    return list(filter(None, dotted))
 
 
 def names_time(word: str) -> bool:
