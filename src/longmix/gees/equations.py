@@ -10,6 +10,7 @@ import numpy as np
 
 from longmix.arrays import Array, Codes
 from longmix.covariance import Sites
+from longmix.covariance.triangles import places_below
 from longmix.design import Design
 from longmix.errors import DataError, ModelError
 from longmix.gees.part import Part, Pearson
@@ -225,6 +226,8 @@ class Equations:
         scale, shape = self._scale(x), last.alpha.shape
         if not (last.alpha.size and last.shrinkage):
             return Working(np.zeros(shape), scale, last.shrinkage)
+        if (alpha := self._mean_products(x, scale / last.shrinkage)) is not None:
+            return Working(alpha, scale, last.shrinkage)
         calls = count()
 
         def objective(points: Array, members: Codes) -> Evaluation:
@@ -237,6 +240,24 @@ class Equations:
         found = minimise(objective, first.reshape(1, -1), tolerance=1e-13)
         alpha = self.block.kernel.by_level("folded", found.x.reshape(shape))
         return Working(alpha, scale, last.shrinkage)
+
+    def _mean_products(self, x: Array, scale: float) -> Array | None:
+        """alpha where every correlation is free and has pairs, so that it is their mean product.
+
+        If those make no positive definite matrix the nearest one is singular, which NaN says.
+        """
+        structure = self.block.kernel.structure
+        if not structure.free_matrix:
+            return None
+        sums, counts = self.total(Pearson.product_tables, x)
+        diagonal = np.eye(sums.shape[-1])
+        if not (counts + diagonal).all():
+            return None
+        R = sums / (counts + diagonal) / scale + diagonal
+        correlations = R[:, *places_below(len(diagonal))]
+        if not np.linalg.eigvalsh(np.nan_to_num(R)).min() > _SINGULAR:
+            return np.full(correlations.shape, np.nan)
+        return structure.working(correlations)
 
     def _cross_products(self, x: Array, working: Working) -> Array | None:
         """The information and the score, as [X r]'V^-1 [X r]; None if R is singular."""

@@ -82,6 +82,9 @@ class Pearson:
             return self.series.chain_misfit(alpha, self.r / np.sqrt(scale))
         return self.series.misfit(alpha, self._products / scale)
 
+    def product_tables(self) -> Array:
+        return self.series.tables(self._products)
+
     def cross_products(self, alpha: Array) -> Array:
         """Of the whitened [X r], (P + 1, P + 1)."""
         F = self.whitened(alpha)

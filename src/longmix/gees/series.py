@@ -107,6 +107,13 @@ class Series:
         pairs = self._pairs
         return np.bincount(pairs.kind, r[pairs.first] * later[pairs.second]).astype(float)
 
+    def tables(self, products: Array) -> Array:
+        """The ``products`` and their counts for each two listed occasions, (2, levels, m, m)."""
+        pairs, m = self._pairs, len(self.structure.occasions.labels)
+        out = np.zeros((2, self.block.kernel.levels, m, m))
+        out[:, pairs.level, *np.divmod(pairs.gap.astype(int), m)] = products, self._counts
+        return out + out.mT
+
     def misfit(self, alpha: Array, products: Array) -> tuple[float, Array, Array]:
         """Half the squared differences between R and the ``products``, less a constant.
 

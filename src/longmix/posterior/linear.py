@@ -17,7 +17,7 @@ from longmix.likelihood.gaussian.general import GeneralSolver
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 from longmix.likelihood.gaussian.part import Part
 from longmix.likelihood.gaussian.pattern_stacks import PatternStack
-from longmix.likelihood.gaussian.rivals import rival_starts
+from longmix.likelihood.gaussian.rivals import CHEAP_WORK, rival_starts
 from longmix.likelihood.gaussian.slabs import SlabSolver
 from longmix.likelihood.gaussian.solver import Solver
 from longmix.likelihood.gaussian.starts import moment_start
@@ -32,8 +32,6 @@ if TYPE_CHECKING:
 _CELLS = 2**17
 # The same over all slabs together, to bound memory.
 _HELD = 2**22
-# Second modes of the likelihood belong to small samples: rows times parameters below this.
-_FEW = 12_000
 # A row of banded Markov errors takes about as long as this many entries of a dense matrix.
 _BANDED = 3
 
@@ -65,7 +63,7 @@ class LinearTarget(Target):
 
     def starts(self) -> Array:
         first = moment_start(self._part)
-        if self.design.nobs * len(first) > _FEW or len(first) > 12:
+        if self.design.nobs * len(first) > CHEAP_WORK or len(first) > 12:
             return first[None]
         return np.vstack([first, rival_starts(self.model, first, first)])
 

@@ -11,6 +11,7 @@ from longmix.likelihood.chart import Chart
 from longmix.likelihood.collinear import stretched_starts
 from longmix.likelihood.gaussian.criterion import Criterion, Profile
 from longmix.likelihood.gaussian.rivals import (
+    CHEAP_WORK,
     nearby_starts,
     rival_starts,
     scattered_starts,
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 _CLEAR_OF_ZERO = 3.5
 FEW_LEVELS = 40
 UNEVEN = 4.0
-_CHEAP_WORK = 12_000
 _AFFORDABLE_WORK = 2_000_000
 # A serial parameter with a smaller standard error than this needs no other starts.
 _PINNED = 0.03
@@ -60,7 +60,7 @@ class Climber:
         self.likelihood, self.criterion, self.chart = likelihood, criterion, chart
         self.model, self.n = likelihood.model, likelihood.design.nobs
         self._serial = self.model.is_serial
-        self._cheap = self.n * len(self._serial) <= _CHEAP_WORK
+        self._cheap = self.n * len(self._serial) <= CHEAP_WORK
         self.huge = False
         """Whether there is one response, with so many rows that a Hessian is worth reusing."""
         self.history: list[tuple[Array, Profile, Array]] = []

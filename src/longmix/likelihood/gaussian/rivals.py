@@ -8,6 +8,8 @@ from longmix.arrays import Array, Mask
 from longmix.covariance import Cholesky, Kernel, Residual
 from longmix.likelihood.model import Model
 
+CHEAP_WORK = 12_000
+"""Up to these rows times parameters, second maxima are plausible and rivals cost little."""
 _STRENGTHS = (0.1, 0.9, 0.99, -0.25, -0.55, -0.85)
 _MOST_SIGNS = 8
 _SCATTERED, _NEARBY = 24, 12

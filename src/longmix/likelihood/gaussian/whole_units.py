@@ -12,6 +12,7 @@ from longmix.likelihood.gaussian.clusters import ClusterStack
 from longmix.likelihood.gaussian.pattern_stacks import PatternStack, ScheduledStack
 from longmix.likelihood.gaussian.patterns import Patterns, check_block_size, occasion_runs
 from longmix.likelihood.gaussian.pooling import gather, pooled
+from longmix.likelihood.gaussian.rivals import CHEAP_WORK
 from longmix.likelihood.model import Model, only_terms
 from longmix.linalg.panels import find_runs, make_panels, nests_in, outermost
 
@@ -22,6 +23,7 @@ _LARGEST_SCHEDULE = 40
 _LARGEST_DENSE = 300
 # Long Markov series are faster left banded once their patterns have more entries than this.
 _MOST_MARKOV_CELLS = 8000
+_SHORT_SERIES, _LONG_LATENT = 10, 200
 # With no more parameters than this, Markov errors within clusters are faster left banded.
 _FEW_PARAMETERS = 4
 # Numbers in a stack's largest array: the usual size, and the most that one cluster may force.
@@ -109,11 +111,27 @@ def _patterns_if_worthwhile(model: Model, rows: Rows, group: Codes) -> list[Patt
     # Padding is free where patterns are few, and tangents by pattern are never formed.
     slack = np.inf if _by_visit_alone(model, _kind(model, rows, group)) else 1.25
     found = [Patterns(panel, rows, effects=True) for panel in make_panels(runs, 2**20, slack)]
-    banded = structure.markov and not latent and m > _LARGEST_SCHEDULE
-    if banded and sum(patterns.mask.size for patterns in found) > _MOST_MARKOV_CELLS:
+    if (
+        _is_long_chain(model, m, rows.n)
+        and sum(patterns.mask.size for patterns in found) > _MOST_MARKOV_CELLS
+    ):
         return None
     few = 4 * sum(len(patterns.counts) for patterns in found) <= len(runs.sizes)
     return found if certain or few or q > 12 else None
+
+
+def _is_long_chain(model: Model, m: int, n: int) -> bool:
+    """Whether all structures are Markov, on units of m rows that may be faster left banded."""
+    assert model.residual is not None
+    latent = [block for block in model.terms if isinstance(block, Kernel)]
+    if not all(kernel.structure.markov for kernel in (model.residual.kernel, *latent)):
+        return False
+    if latent:
+        return m > _LONG_LATENT
+    q = len(model.parameters)
+    # A small table climbs from many starts, each of which would factor every pattern.
+    rivals = q <= _FEW_PARAMETERS and n * q <= CHEAP_WORK
+    return m > (_SHORT_SERIES if rivals else _LARGEST_SCHEDULE)
 
 
 def _kind(model: Model, rows: Rows, group: Codes) -> type[PatternStack]:
