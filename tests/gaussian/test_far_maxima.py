@@ -28,6 +28,7 @@ def test_random_effects_may_stand_in_for_one_occasions_residual():
     [
         pytest.param(1, 1001, -121.3426, id="residuals take over from a large intercept"),
         pytest.param(2, 1173, -110.0450, id="an intercept takes over from residuals"),
+        pytest.param(26, 1267, -22.4858, id="one of several small residual SDs vanishes"),
     ],
 )
 def test_the_maximum_that_nlme_finds(seed, number, loglik):

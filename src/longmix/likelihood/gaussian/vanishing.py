@@ -17,7 +17,7 @@ from longmix.likelihood.optimiser import Search
 
 # Shares of the total SD. The lower ones serve very many rows, or terms of very unequal sizes.
 _LOG_FLOORS = np.log([2e-3, 5e-4, 1e-4, 2e-5])
-_NEAR = np.log(10)
+_NEAR, _TOUCHING = np.log(10), 0.1
 # Bounds on the deviance's rise when the SDs double. Each value given exactly adds 2 log 2.
 _LEVEL, _STEEP = 0.03, 1.0
 
@@ -66,6 +66,9 @@ def floored_maximum(
         low = own & (A @ theta < floor + _NEAR)
         rise, to_end = _rises(above, theta, low, floor)
         if to_end < -1e-3:
+            if (A @ theta)[own].min() < floor + _TOUCHING:
+                # Some SDs near this floor are real, and would hide that another has vanished.
+                continue
             return Floored(above, found, theta, np.zeros_like(low), 0.0, None)
         if abs(rise) < _LEVEL:
             # The deviance is linear in the variance here, which doubling the SD raises by 3 parts.
