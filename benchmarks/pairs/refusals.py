@@ -24,6 +24,10 @@ def _has_link(case: Case) -> bool:
     return _not_gaussian(case) or "link" in case.options
 
 
+def _nonlinear_transition(case: Case) -> bool:
+    return "lag(" in case.fixed and _has_link(case)
+
+
 def _no_units(case: Case) -> bool:
     return not case.random and "residual" not in case.options
 
@@ -58,6 +62,7 @@ REFUSALS = [
     Refusal("gee", "fitting", "categories do not have", _family("ordinal", "multinomial")),
     Refusal("gee", "fitting", "GEE assumes no distribution", _family("betabinomial")),
     Refusal("gee", "fitting", "the formula has none", _no_fixed),
+    Refusal("fit", "marginal_moments", "exact marginal moments only", _nonlinear_transition),
     Refusal("gee", _DISTRIBUTION, "GEE models only their mean"),
     Refusal("gee", "plot qq", "GEE models only their mean", _not_gaussian),
     Refusal("gee", "marginal_moments", "but not their covariance"),
