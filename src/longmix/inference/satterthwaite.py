@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longmix.arrays import Array, variances_of
+from longmix.arrays import Array, slices, variances_of
 from longmix.inference.wald import Rule, Wald, quadratic_forms
 from longmix.likelihood.estimate import Estimate
 from longmix.likelihood.gaussian.likelihood import GaussianLikelihood
 
 # With fewer units to a covariance parameter, C understates the variance of the GLS estimate.
 FEW_UNITS = 5
+# Functions that are worked on at once, to stay in the cache.
+_ROWS = 4096
 SATTERTHWAITE_NOTE = "Degrees of freedom by Satterthwaite's method."
 
 
@@ -27,15 +29,17 @@ class Satterthwaite(Rule):
 
     def single(self, L: Array) -> Array:
         """The fields may have a leading axis, for many responses, and the result then has it."""
-        P = self.C.shape[-1]
-        L = L[:, :P]
-        g = quadratic_forms(L, self.slopes.reshape(np.prod(self.slopes.shape[:-2]), P, P)).T
-        g = g.reshape(*self.slopes.shape[:-2], len(L)).mT
-        spread = variances_of(g, self.W)
-        return np.where(spread > 0, 2 * variances_of(L, self.C) ** 2 / spread, np.inf)
+        P, blocks = self.C.shape[-1], slices(max(len(L), 1), _ROWS)
+        return np.concatenate([self._block(L[some, :P]) for some in blocks], axis=-1)
 
     def joint(self, L: Array) -> tuple[float, float]:
         return Pooled(self, self.C).joint(L)
+
+    def _block(self, L: Array) -> Array:
+        batch, P = self.slopes.shape[:-2], L.shape[1]
+        g = quadratic_forms(L, self.slopes.reshape(np.prod(batch), P, P)).T
+        spread = variances_of(g.reshape(*batch, len(L)).mT, self.W)
+        return np.where(spread > 0, 2 * variances_of(L, self.C) ** 2 / spread, np.inf)
 
 
 @dataclass(frozen=True, eq=False)

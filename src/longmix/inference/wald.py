@@ -88,7 +88,7 @@ class Wald:
 
     def df(self, L: Array, linear: Array | None = None) -> Array:
         """The df of each row; NaN for a row with a NaN. ``linear`` is as in ``Rule.curved``."""
-        finite = np.isfinite(L).all(1)
+        finite = slice(None) if np.isfinite(L).all() else np.isfinite(L).all(1)
         found = np.full(len(L), np.nan)
         with np.errstate(all="ignore"):
             if linear is None:
