@@ -6,6 +6,7 @@ from cohorts import cohort, likelihood_at_a_point
 from numpy.testing import assert_allclose
 
 import longmix as lx
+from longmix.likelihood.gaussian import compression
 from longmix.likelihood.gaussian.many import maximise_many
 
 DATA = cohort(units=30)
@@ -38,3 +39,15 @@ def test_a_batch_equals_a_loop(formula, options, gaps):
         assert_allclose(basis @ found.beta[row], fit.coef, rtol=1e-4)
         assert_allclose(found.scale[row] ** 2 * basis @ found.C[row] @ basis.T, fit.vcov, rtol=1e-3)
         assert_allclose(found.natural[row], fit.parameters["estimate"], rtol=1e-3, atol=1e-9)
+
+
+def test_responses_share_their_design_over_several_panels(monkeypatch):
+    data = DATA.sample(frac=1, random_state=0)
+    Y = data.y.to_numpy() + np.random.default_rng(0).normal(size=(4, len(data)))
+    likelihood, _ = likelihood_at_a_point("y ~ time + arm + (time | id)", data, weights="w")
+    whole = maximise_many(likelihood, Y)
+    monkeypatch.setattr(compression, "_PANEL_CELLS", 100)
+    found = maximise_many(likelihood, Y)
+    assert found.done.all()
+    assert_allclose(found.loglik, whole.loglik, atol=1e-7, rtol=0)
+    assert_allclose(found.beta, whole.beta, rtol=1e-6)

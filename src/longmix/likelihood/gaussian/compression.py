@@ -43,23 +43,26 @@ def compress(
         group, *columns = map_threads(_gathered, [group, *Z, *F], runs.order)
         Z, F = columns[:k], columns[k:]
         weights = None if weights is None else _gathered(weights, runs.order)
-    if B > 1 and len(F) > 1 and (weights is None or weights.ndim == 1):
-        X, y = (_panel(runs.bounds, group, [*Z, *part], k, weights) for part in (F[:-1], F[-1:]))
-        weighted = F[-1] if weights is None else F[-1] * weights
-        return [_side_by_side(X, y, weighted @ np.transpose(F[:-1]))]
+    shared = B > 1 and len(F) > 1 and (weights is None or weights.ndim == 1)
     # A panel's sums of products take k⁴ numbers, so it should hold no fewer.
-    count = -(-units * k * (k + len(F)) // max(_PANEL_CELLS, k**4)) if B == 1 else 1
+    count = -(-units * k * (k + len(F)) // max(_PANEL_CELLS, k**4)) if B == 1 or shared else 1
     edges = np.linspace(0, units, min(count + count % 2 * (count > 1), units) + 1).astype(int)
     spans = [runs.bounds[a : b + 1] for a, b in pairwise(edges)]
-    return map_threads(_panel, spans, group, [*Z, *F], k, weights)
+    return map_threads(_side_by_side if shared else _panel, spans, group, [*Z, *F], k, weights)
 
 
 def _gathered(column: Any, order: Codes) -> Any:
     return column.take(order, axis=-1, mode="clip")
 
 
-def _side_by_side(X: Compressed, y: Compressed, yX: Array) -> Compressed:
-    """Responses with the columns that they all share, given y'X, (B, p)."""
+def _side_by_side(
+    bounds: Codes, group: Codes, columns: list[Array], k: int, weights: Array | None
+) -> Compressed:
+    """``_panel`` for responses that share all the other columns, which are compressed once."""
+    Z, fixed, rows = columns[:k], columns[k:-1], slice(bounds[0], bounds[-1])
+    X, y = (_panel(bounds, group, [*Z, *part], k, weights) for part in (fixed, columns[-1:]))
+    weighted = columns[-1][:, rows] if weights is None else columns[-1][:, rows] * weights[rows]
+    yX = weighted @ np.transpose([column[rows] for column in fixed])
     B, p = yX.shape
     remainder = np.empty((B, p + 1, p + 1))
     remainder[:, :p, :p], remainder[:, p:, p:] = X.remainder, y.remainder

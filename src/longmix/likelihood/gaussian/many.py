@@ -55,8 +55,8 @@ def batch_size(likelihood: GaussianLikelihood) -> int:
     part: Part = likelihood.parts.map(lambda part: part)[0]
     width = len(part.columns)
     if part.compressible:
-        # However long the table, responses gain by sharing its design, and more if that is wide.
-        return max(_BATCH_CELLS // (part.rows.n * width), min(width // 10 + 1, 4))
+        # However long the table, responses gain by sharing its design.
+        return max(_BATCH_CELLS // (part.rows.n * width), 5)
     if not part.solver.exact:
         return 0
     groups = [term.group for term in (*part.rows.random, part.rows.residual) if term]
