@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from longmix.arrays import Array, Codes
+from longmix.arrays import Array, Codes, slices
 from longmix.covariance import semidefinite_root
 from longmix.likelihood.conditional import ConditionalEffects
 from longmix.linalg.indexing import Groups
@@ -21,6 +21,8 @@ from longmix.simulation.sobol import balanced_normals
 _PERSISTENCE = (0.0, 0.0, 0.6, 0.8) * 4
 # Past this many rows the steps end once this share of the groups have each made so many moves.
 _MANY_ROWS, _SETTLED, _MOVES = 500, 0.99, 3
+# Draws times rows that are judged at once, to stay in the cache.
+_CACHED = 2**17
 
 
 class Drawn(NamedTuple):
@@ -106,6 +108,10 @@ def _corrected(target: QuadratureTarget, sweep: Sweep, count: int, rng: Generato
     centre, factor = sweep.mean, effects.factored.fresh_factor()
 
     def excess(noise: Array) -> Array:
+        step = _CACHED // (len(noise) * target.design.nobs)
+        return np.hstack([of_draws(noise[:, some]) for some in slices(count, step)])
+
+    def of_draws(noise: Array) -> Array:
         e = centre + effects.system.apply(noise).swapaxes(0, 1)
         sites = (e * (h - np.einsum("bijn,cbjn->cbin", W, e) / 2)).sum(2)
         by_row = np.fmax(sweep.density.kernel(scale * np.moveaxis(e, 2, 0)).value, -1e100) - sites

@@ -111,10 +111,10 @@ def _predictors(
     else:
         points, beta, weights = coefficient_draws(target, nodes, count)
         theta = target.theta(points)
-    # Rows are matched to their effects in larger parts, since all of them at once need no matching.
-    step = max(_CELLS * (16 if known else 1) // len(weights), 1)
-    for some in slices(max(rows.n, 1), step):
-        piece = rows if rows.n <= step else rows.take(some)
+    # All the fitted rows at once need no matching to their effects, which is worth more memory.
+    whole = rows.n * len(weights) <= _CELLS * (4 if known else 1)
+    for some in slices(max(rows.n, 1), rows.n if whole else _CELLS // len(weights)):
+        piece = rows if whole else rows.take(some)
         eta = (
             _with_effects(target, joint, piece, rng)
             if known
