@@ -71,6 +71,18 @@ def test_the_working_correlation_is_the_mean_product_of_pearson_residuals():
     assert squares == pytest.approx(own @ np.linalg.solve(scale * R, own), rel=1e-5)
 
 
+def test_each_unstructured_correlation_is_its_own_pairs_mean_product():
+    rng, (unit, visit) = np.random.default_rng(0), np.divmod(np.arange(400), 4)
+    y = rng.normal(size=100)[unit] + rng.normal(size=400)
+    data = pd.DataFrame({"id": unit, "visit": visit, "y": y})[(unit == 0) | (rng.random(400) > 0.2)]
+    fit = lx.gee("y ~ visit", data, working="us(visit | id)")
+    r = fit.residuals("response")
+    wide = data.assign(r=r).pivot(index="id", columns="visit", values="r").to_numpy()
+    expected = np.nanmean(wide[:, :, None] * wide[:, None], axis=0) / np.mean(r**2)
+    np.fill_diagonal(expected, 1)
+    assert_allclose(fit.working_correlation(0), expected, rtol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("response", "options"),
     [
